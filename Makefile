@@ -1,0 +1,37 @@
+# Every target sets up what it needs, given only Python and make.
+PYTHON ?= python3
+VENV ?= .venv
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := $(VENV)/bin
+INSTALL := $(UV) pip install --quiet --python $(VENV) --constraint .ci/pins.txt
+
+.PHONY: run test lint install install-dev pins
+
+run: install
+	$(BIN)/tickwork run
+
+test: install-dev
+	UV=$(abspath $(UV)) $(BIN)/pytest -q -n 2 $(ARGS)
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd $(VENV) && bin/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache
+	$(BIN)/lint-imports
+
+install: | $(VENV)
+	$(INSTALL) --editable .
+
+install-dev: | $(VENV)
+	$(INSTALL) --editable . --group test --group lint
+
+pins: | $(UV)
+	$(UV) pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group test --group lint pyproject.toml --output-file .ci/pins.txt
+
+$(VENV): | $(UV)
+	$(UV) venv --quiet --python $(PYTHON) $(VENV)
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet uv

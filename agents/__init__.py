@@ -1,0 +1,1 @@
+"""Minds. They meet a world only through the interfaces in `runtime`."""

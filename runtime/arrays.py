@@ -1,0 +1,35 @@
+"""Names for the NumPy arrays that models declare."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Bools: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Words: TypeAlias = NDArray[np.uint64]
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def locate(ids: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    """Which entries of `wanted` are among the sorted `ids`, and where they stand there."""
+    if len(ids) == len(wanted) and (ids is wanted or (ids == wanted).all()):
+        everyone = np.arange(len(ids))
+        return everyone, everyone
+    if not len(ids):
+        return ids, ids
+    rows = ids.searchsorted(wanted)
+    found = (ids.take(rows, mode="clip") == wanted).nonzero()[0]
+    return found, rows[found]
+
+
+def ordinals(owners: Ints) -> Ints:
+    """For sorted `owners`, how many earlier entries have the same owner."""
+    return np.arange(len(owners)) - owners.searchsorted(owners)

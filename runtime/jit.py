@@ -1,0 +1,62 @@
+"""Marks for code that Numba compiles. Numba itself loads only when a kernel is first called."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: What a kernel compiles when it calls each portable function.
+BODIES: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def portable(function: F) -> F:
+    """Let kernels call `function`, which stays plain Python for everyone else."""
+    BODIES[function] = function
+    return function
+
+
+class Lent:
+    """A Python object that lends its memory to a kernel for one call."""
+
+    __slots__ = ()
+
+    def lend(self) -> Any:
+        raise NotImplementedError
+
+    def reclaim(self, lent: Any) -> None:
+        """Take back what the kernel wrote."""
+
+
+class Kernel(Generic[P, R]):
+    """A function compiled on first use, with strict IEEE arithmetic, and cached on disk."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self.function = function
+        functools.update_wrapper(self, function)
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        from . import compiler
+
+        return compiler.dispatcher(self.function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        compiled = self.compiled
+        if compiled is self.function:  # NUMBA_DISABLE_JIT
+            return self.function(*args, **kwargs)
+        if kwargs:
+            raise TypeError(f"kernel {self.function.__name__} takes its arguments by position")
+        passed = [arg.lend() if isinstance(arg, Lent) else arg for arg in args]
+        result: R = compiled(*passed)
+        for arg, lent in zip(args, passed, strict=True):
+            if arg is not lent:
+                arg.reclaim(lent)  # type: ignore[attr-defined]
+        return result
+
+
+def kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    """Compile `function` with Numba. It may call kernels, portable maths and generators."""
+    return Kernel(function)

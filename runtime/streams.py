@@ -1,0 +1,196 @@
+"""Many generators at once: one per agent, each drawing what it would draw alone."""
+
+from collections.abc import Callable
+from typing import Any, overload
+
+import numpy as np
+
+from .arrays import Array, Bools, Floats, Ints, Words
+from .bits import MASK
+from .hashing import GAMMA, derive_all, mix, word_of
+from .jit import Kernel, Lent
+from .rng import RECORD, Rng
+
+
+def _vectorised(draw: Callable[..., Any], gives: type, *takes: type) -> Callable[..., Array]:
+    def none(streams: Any, out: Array) -> None:
+        for i in range(len(out)):
+            out[i] = draw(streams[i])
+
+    def one(streams: Any, out: Array, a: Array) -> None:
+        for i in range(len(out)):
+            out[i] = draw(streams[i], a[i])
+
+    def two(streams: Any, out: Array, a: Array, b: Array) -> None:
+        for i in range(len(out)):
+            out[i] = draw(streams[i], a[i], b[i])
+
+    loops: list[Callable[..., None]] = [none, one, two]
+    loop = loops[len(takes)]
+    loop.__qualname__ = f"{draw.__name__}_loop"  # names its file in the kernel cache
+    compiled = Kernel(loop)
+
+    def call(streams: "Streams", *args: Any) -> Array:
+        out: Array = np.empty(len(streams), gives)
+        columns: list[Array] = []
+        for arg, dtype in zip(args, takes, strict=True):
+            row = np.shape(arg)[-1:] if draw is Rng.weighted else ()
+            columns.append(np.empty((len(out), *row), dtype))
+            np.copyto(columns[-1], arg)
+        compiled(streams, out, *columns)
+        return out
+
+    return call
+
+
+_below = _vectorised(Rng.below, np.int64, np.int64)
+_between = _vectorised(Rng.between, np.int64, np.int64, np.int64)
+_random = _vectorised(Rng.random, np.float64)
+_uniform = _vectorised(Rng.uniform, np.float64, np.float64, np.float64)
+_chance = _vectorised(Rng.chance, np.bool_, np.float64)
+_weighted = _vectorised(Rng.weighted, np.int64, np.float64)
+_normal = _vectorised(Rng.normal, np.float64, np.float64, np.float64)
+_exponential = _vectorised(Rng.exponential, np.float64, np.float64)
+_gamma = _vectorised(Rng.gamma, np.float64, np.float64, np.float64)
+_binomial = _vectorised(Rng.binomial, np.int64, np.int64, np.float64)
+_poisson = _vectorised(Rng.poisson, np.int64, np.float64)
+
+
+class Streams(Lent):
+    """A column of generators. A draw gives one value from each; parameters may be columns too.
+
+    `streams[mask]` draws from some alone, and `streams[i]` is one `Rng`, in a kernel as well.
+    """
+
+    __slots__ = ("_rows", "_seeds", "_states")
+
+    def __init__(self, seeds: Words) -> None:
+        self._seeds = seeds
+        self._states = seeds.copy()
+        self._rows: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self._seeds)
+
+    @overload
+    def __getitem__(self, which: int) -> Rng: ...
+    @overload
+    def __getitem__(self, which: Array | slice) -> "Streams": ...
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, int | np.integer):
+            row = which if self._rows is None else self._rows[which]
+            return _Member(int(self._seeds[which]), self._states, int(row))
+        some = Streams.__new__(Streams)
+        some._seeds, some._states = self._seeds[which], self._states
+        some._rows = (np.arange(len(self)) if self._rows is None else self._rows)[which]
+        return some
+
+    def split(self, *names: str | int) -> "Streams":
+        seeds = self._seeds
+        for name in names:
+            seeds = derive_all(seeds, word_of(name))
+        return Streams(seeds)
+
+    def lend(self) -> Any:
+        return (self._states if self._rows is None else self._states[self._rows]).view(RECORD)
+
+    def reclaim(self, lent: Any) -> None:
+        if self._rows is not None:
+            self._states[self._rows] = lent["state"]
+
+    def below(self, n: int | Array) -> Ints:
+        return _below(self, n)
+
+    def between(self, low: int | Array, high: int | Array) -> Ints:
+        return _between(self, low, high)
+
+    def random(self) -> Floats:
+        return _random(self)
+
+    def uniform(self, low: float | Array, high: float | Array) -> Floats:
+        return _uniform(self, low, high)
+
+    def chance(self, probability: float | Array) -> Bools:
+        return _chance(self, probability)
+
+    def weighted(self, weights: Array) -> Ints:
+        """An index for each, from one row of weights for all or from a row for each."""
+        return _weighted(self, weights)
+
+    def normal(self, mean: float | Array = 0.0, deviation: float | Array = 1.0) -> Floats:
+        return _normal(self, mean, deviation)
+
+    def exponential(self, mean: float | Array = 1.0) -> Floats:
+        return _exponential(self, mean)
+
+    def gamma(self, shape: float | Array, scale: float | Array = 1.0) -> Floats:
+        return _gamma(self, shape, scale)
+
+    def binomial(self, n: int | Array, probability: float | Array) -> Ints:
+        return _binomial(self, n, probability)
+
+    def poisson(self, mean: float | Array) -> Ints:
+        return _poisson(self, mean)
+
+
+class _Member(Rng):
+    """One generator of a column, whose state stays in the column."""
+
+    __slots__ = ("_row", "_states")
+
+    def __init__(self, seed: int, states: Words, row: int) -> None:
+        self.seed, self._states, self._row = seed, states, row
+
+    @property
+    def state(self) -> int:
+        return int(self._states[self._row])
+
+    @state.setter
+    def state(self, state: int) -> None:
+        self._states[self._row] = state
+
+
+class Ahead(Rng):
+    """The generator of whichever actor is stepping: the one in row `row` of `seeds`.
+
+    A word costs 400 ns in Python's integers and 30 ns in NumPy. SplitMix64's n-th word needs no
+    earlier one, so the first few words of all actors are made together when one actor asks.
+    """
+
+    __slots__ = ("_seeds", "_words", "drawn", "row")
+
+    DEPTH = 8
+    CROWD = 32
+
+    def __init__(self, seeds: Words, words: list[list[int]]) -> None:
+        self._seeds, self._words = seeds, words
+        self.row = self.drawn = 0
+
+    def twin(self) -> "Ahead":
+        return Ahead(self._seeds, self._words)
+
+    @property
+    def seed(self) -> int:  # type: ignore[override]
+        return int(self._seeds[self.row])
+
+    @property
+    def state(self) -> int:
+        return (self.seed + self.drawn * GAMMA) & MASK
+
+    @state.setter
+    def state(self, state: int) -> None:
+        self.drawn = (state - self.seed) * _PER_GAMMA & MASK
+
+    def next(self) -> int:
+        drawn = self.drawn
+        self.drawn = drawn + 1
+        words = self._words
+        if drawn < len(words):
+            return words[drawn][self.row]
+        if drawn == len(words) < self.DEPTH and len(self._seeds) >= self.CROWD:
+            words.append(mix(self._seeds + ((drawn + 1) * GAMMA & MASK)).tolist())
+            return words[drawn][self.row]
+        return mix(self.state)
+
+
+_PER_GAMMA = pow(GAMMA, -1, 1 << 64)

@@ -1,0 +1,170 @@
+"""Reading a trace. Every record is checked as it is read, and no model code runs."""
+
+import functools
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from . import store
+from .errors import Damaged
+from .records import Digests, Effect, Head, Provenance, Snapshot, TickRecord, digest, link
+from .store import STREAM_BITS, BadRow, Row, Stream, record_id
+
+T = TypeVar("T")
+
+_OF_STREAM = f"id & {(1 << STREAM_BITS) - 1} = ?"
+_PARTS_BYTES = 96
+
+
+class Links(msgspec.Struct):
+    """The digests of a span of ticks. The chain's heads between the two ends follow from them."""
+
+    before: bytes
+    parts: bytes
+    after: bytes
+
+
+class Started(msgspec.Struct):
+    """An effect of a tick that is not yet committed."""
+
+    effect: Effect
+    finished: bool
+
+
+class Trace:
+    """A trace opened for reading. It may still be growing; `refresh` catches up."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.db = store.connect(self.path, "ro")
+        self._spans: dict[Stream, tuple[int, list[Any]]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.db.close()
+
+    def refresh(self) -> None:
+        vars(self).pop("head", None)
+
+    @functools.cached_property
+    def head(self) -> Head:
+        return self.decode(self._one("head", "id = 0", (), "the head"), Head, "the head")
+
+    @functools.cached_property
+    def provenance(self) -> Provenance:
+        row = self._one("records", "id = ?", (record_id(0, Stream.PROVENANCE),), "the provenance")
+        return self.decode(row, Provenance, "the provenance")
+
+    def digests(self, tick: int) -> Digests:
+        found: Digests = self._at(Stream.DIGESTS, tick)
+        return found
+
+    def section(self, stream: Stream, tick: int) -> bytes:
+        """A tick's inputs, events or measures, packed."""
+        found: bytes = self._at(stream, tick)
+        return found
+
+    def record(self, tick: int) -> TickRecord:
+        digests = self.digests(tick)
+        inputs, events = self.section(Stream.INPUTS, tick), self.section(Stream.EVENTS, tick)
+        if digest(inputs) != digests.inputs or digest(events) != digests.events:
+            raise self.damage(f"tick {tick} does not match its digests")
+        return TickRecord(tick, digests, inputs, events, self.section(Stream.MEASURES, tick))
+
+    def records(self, first: int = 0, last: int | None = None) -> Iterator[TickRecord]:
+        return map(self.record, range(first, (self.head.tick if last is None else last) + 1))
+
+    def snapshot(self, tick: int) -> Snapshot:
+        """The latest snapshot at or before `tick`."""
+        return self.open_snapshot(self._latest(Stream.SNAPSHOT, tick))
+
+    def open_snapshot(self, row: Row) -> Snapshot:
+        what = f"the snapshot of tick {row.first}"
+        snapshot = self.decode(row, Snapshot, what)
+        if snapshot.tick != row.first or snapshot.record.digests != self.digests(row.first):
+            raise self.damage(f"{what} belongs to another run")
+        snapshot.blobs = {name: self._blob(name, what) for name in snapshot.blobs}
+        return snapshot
+
+    def journal(self) -> list[Started]:
+        return [self.decode(row, Started, "an effect in the journal") for row in self.rows("journal")]
+
+    def rows(self, table: str, where: str = "1", values: tuple[int, ...] = ()) -> Iterator[Row]:
+        try:
+            query = f"SELECT id, last, checksum, data FROM {table} WHERE {where}"
+            yield from map(Row._make, self.db.execute(query, values))
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise self.damage(f"its {table} cannot be read ({error})") from error
+
+    def decode(self, row: Row, kind: type[T], what: str) -> T:
+        try:
+            return msgspec.msgpack.decode(self._open(row, what), type=kind)
+        except msgspec.DecodeError as error:
+            raise self.damage(f"{what} is malformed ({error})") from error
+
+    def damage(self, what: str) -> Damaged:
+        return Damaged(f"{self.path} is damaged: {what}")
+
+    def _open(self, row: Row, what: str) -> bytes:
+        try:
+            return row.open()
+        except BadRow as error:
+            raise self.damage(f"{what} {error}") from error
+
+    def _blob(self, name: bytes, owner: str) -> bytes:
+        what = f"a part of {owner}"
+        blob = self._open(self._one("blobs", "id = ?", (store.hashed_id(name),), what), what)
+        if digest(blob) != name:
+            raise self.damage(f"{what} does not match its digest")
+        return blob
+
+    def _one(self, table: str, where: str, values: tuple[int, ...], what: str) -> Row:
+        rows = list(self.rows(table, f"{where} LIMIT 1", values))
+        if not rows:
+            raise self.damage(f"{what} is missing")
+        return rows[0]
+
+    def _latest(self, stream: Stream, tick: int) -> Row:
+        what = f"the {stream.name.lower()} record for tick {tick}"
+        where = f"id <= ? AND {_OF_STREAM} ORDER BY id DESC"
+        row = self._one("records", where, (record_id(tick, stream), stream), what)
+        if row.stream != stream or row.first > tick:
+            raise self.damage(f"{what} is out of place")
+        return row
+
+    def _at(self, stream: Stream, tick: int) -> Any:
+        first, span = self._spans.get(stream, (0, []))
+        if not first <= tick < first + len(span):
+            row = self._latest(stream, tick)
+            first, span = self._spans[stream] = row.first, self.open_span(row)
+            if tick >= first + len(span):
+                raise self.damage(f"the {stream.name.lower()} record for tick {tick} is missing")
+        return span[tick - first]
+
+    def open_span(self, row: Row) -> list[Any]:
+        """One entry for each tick that the row covers."""
+        what = f"the {Stream(row.stream).name.lower()} record from tick {row.first}"
+        span: list[Any]
+        if row.stream == Stream.DIGESTS:
+            links = self.decode(row, Links, what)
+            span, chain = [], links.before
+            for tick, at in enumerate(range(0, len(links.parts), _PARTS_BYTES), row.first):
+                parts = links.parts[at : at + _PARTS_BYTES]
+                chain = link(chain, tick, parts)
+                span.append(Digests(parts[:32], parts[32:64], parts[64:], chain))
+            if chain != links.after:
+                raise self.damage(f"the chain breaks in {what}")
+        else:
+            span = self.decode(row, list[bytes], what)
+        if len(span) != row.last - row.first + 1:
+            raise self.damage(f"{what} has the wrong length")
+        return span

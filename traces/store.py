@@ -1,0 +1,135 @@
+"""The SQLite file: its tables, and the compression and checksum on every record."""
+
+import enum
+import sqlite3
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import zstandard
+from blake3 import blake3
+
+from .errors import NotATrace, WriteFailed
+from .records import FORMAT
+
+APPLICATION_ID = 0x5469_636B  # "Tick"
+MAX_RECORD_BYTES = 1 << 31  # unpacked
+STREAM_BITS = 4
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE head    (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
+CREATE TABLE records (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
+CREATE TABLE blobs   (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
+CREATE TABLE journal (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
+"""
+
+
+class Stream(enum.IntEnum):
+    """A record's id is its first tick and then its stream, so the file runs in order of time."""
+
+    PROVENANCE = 0
+    DIGESTS = 1
+    INPUTS = 2
+    EVENTS = 3
+    MEASURES = 4
+    SNAPSHOT = 5
+
+
+def record_id(first_tick: int, stream: Stream) -> int:
+    return first_tick << STREAM_BITS | stream
+
+
+def hashed_id(name: bytes) -> int:
+    """The id of a blob or a journal entry."""
+    return int.from_bytes(blake3(name).digest(8), "little", signed=True)
+
+
+class BadRow(Exception):
+    pass
+
+
+class Row(NamedTuple):
+    id: int
+    last: int  # the last tick that it covers
+    checksum: bytes
+    data: bytes
+
+    @classmethod
+    def seal(cls, id: int, last: int, packed: bytes) -> "Row":
+        if len(packed) > MAX_RECORD_BYTES:
+            raise WriteFailed(f"tick {last} needs a record of over 2 GiB, which is the limit")
+        data = zstandard.compress(packed, 1)
+        return cls(id, last, _checksum(id, last, data), data)
+
+    @property
+    def first(self) -> int:
+        return self.id >> STREAM_BITS
+
+    @property
+    def stream(self) -> int:
+        return self.id & ((1 << STREAM_BITS) - 1)
+
+    @property
+    def share(self) -> int:
+        """Its part in the head's tally."""
+        return int.from_bytes(self.checksum[:8], "little")
+
+    def check(self) -> None:
+        typed = tuple(map(type, self)) == (int, int, bytes, bytes)
+        if not typed or self.checksum != _checksum(self.id, self.last, self.data):
+            raise BadRow("fails its checksum")
+
+    def open(self) -> bytes:
+        self.check()
+        try:
+            if not 0 <= zstandard.frame_content_size(self.data) <= MAX_RECORD_BYTES:
+                raise BadRow("claims an impossible size")
+            return zstandard.decompress(self.data)
+        except zstandard.ZstdError as error:
+            raise BadRow("does not decompress") from error
+
+
+def _checksum(id: int, last: int, data: bytes) -> bytes:
+    place = id.to_bytes(8, "little", signed=True) + last.to_bytes(8, "little", signed=True)
+    return blake3(place).update(data).digest(16)
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    """Open an existing trace, with `mode` "ro" or "rw"."""
+    if not path.is_file():
+        raise NotATrace(f"{path}: {'is a folder, not a trace' if path.is_dir() else 'no such file'}")
+    try:
+        db = sqlite3.connect(
+            f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False
+        )
+    except sqlite3.Error as error:
+        raise NotATrace(f"{path}: cannot be opened ({error})") from error
+    try:
+        db.text_factory = bytes
+        db.execute("PRAGMA trusted_schema = OFF")
+        if mode == "ro":
+            db.execute("PRAGMA writable_schema = ON")  # else SQLite reads nothing of a cut file
+            db.execute("PRAGMA cell_size_check = ON")
+        _check_header(db, path)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _check_header(db: sqlite3.Connection, path: Path) -> None:
+    def pragma(name: str) -> Any:
+        return db.execute(f"PRAGMA {name}").fetchone()[0]
+
+    try:
+        application, version = pragma("application_id"), pragma("user_version")
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        raise NotATrace(f"{path}: not a Tickwork trace ({error})") from error
+    if application != APPLICATION_ID or version < 1:
+        raise NotATrace(f"{path}: not a Tickwork trace")
+    if version > FORMAT:
+        raise NotATrace(
+            f"{path}: written in trace format {version}, and this Tickwork reads up to {FORMAT}; "
+            "upgrade Tickwork to open it"
+        )

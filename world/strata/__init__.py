@@ -1,0 +1,1 @@
+"""A layered world that agents must discover."""
