@@ -23,7 +23,7 @@ install: | $(VENV)
 	$(INSTALL) --editable .
 
 install-dev: | $(VENV)
-	$(INSTALL) --editable . --group test --group lint
+	$(INSTALL) --editable . --all-extras --requirements pyproject.toml --group test --group lint
 
 pins: | $(UV)
 	$(UV) pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \

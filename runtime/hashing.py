@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from .bits import MASK, to_bits, to_word
 from .jit import portable
 
 Key: TypeAlias = "bool | int | float | str | bytes | tuple[Key, ...] | None"
-W = TypeVar("W", int, Words)
 
 GAMMA = 0x9E37_79B9_7F4A_7C15
 _FNV_OFFSET = 0xCBF2_9CE4_8422_2325
@@ -57,8 +56,12 @@ def stable_hash(*parts: Key) -> int:
     return fnv1a(b"".join(map(encode, parts)))
 
 
+@overload
+def mix(z: int) -> int: ...
+@overload
+def mix(z: Words) -> Words: ...
 @portable
-def mix(z: W) -> W:
+def mix(z: Any) -> Any:
     """SplitMix64's finaliser: a bijection on words in which every bit moves every other."""
     z = ((z ^ (z >> 30)) * 0xBF58_476D_1CE4_E5B9) & MASK
     z = ((z ^ (z >> 27)) * 0x94D0_49BB_1331_11EB) & MASK
@@ -66,19 +69,20 @@ def mix(z: W) -> W:
 
 
 @portable
-def _salt(seed: W) -> W:
+def _salt(seed: Any) -> Any:
     return mix((seed + GAMMA) & MASK)
 
 
 @portable
 def derive(seed: int, word: int) -> int:
     """The seed of the child numbered `word`. Different words give different seeds."""
-    return mix(_salt(to_word(seed)) ^ to_word(word))
+    child: int = mix(_salt(to_word(seed)) ^ to_word(word))
+    return child
 
 
 def derive_all(seeds: int | Words, words: int | Words) -> Words:
     """`derive`, where either side or both are arrays."""
-    salted: Words = _salt(seeds) ^ words  # type: ignore[type-var, assignment]
+    salted: Words = _salt(seeds) ^ words
     if len(salted) < _FEW:
         return np.array([mix(word) for word in salted.tolist()], np.uint64)
     return mix(salted)
@@ -98,3 +102,8 @@ def split(seed: int, *names: str | int) -> int:
     for name in names:
         seed = derive(seed, word_of(name))
     return seed
+
+
+def ranks(seed: int, tick: int, keys: Words) -> Words:
+    """Each agent's place in this tick's queue. It orders intents, mail and asks alike."""
+    return derive_all(split(seed, "turn", tick), keys)

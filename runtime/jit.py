@@ -44,13 +44,12 @@ class Kernel(Generic[P, R]):
         return compiler.dispatcher(self.function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        compiled = self.compiled
-        if compiled is self.function:  # NUMBA_DISABLE_JIT
+        if self.compiled is self.function:  # NUMBA_DISABLE_JIT
             return self.function(*args, **kwargs)
         if kwargs:
             raise TypeError(f"kernel {self.function.__name__} takes its arguments by position")
         passed = [arg.lend() if isinstance(arg, Lent) else arg for arg in args]
-        result: R = compiled(*passed)
+        result: R = self.compiled(*passed)
         for arg, lent in zip(args, passed, strict=True):
             if arg is not lent:
                 arg.reclaim(lent)  # type: ignore[attr-defined]

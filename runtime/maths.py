@@ -24,16 +24,16 @@ NAN = math.nan
 
 class _Unary(Protocol):
     @overload
-    def __call__(self, x: Array, /) -> Floats: ...  # type: ignore[overload-overlap]
+    def __call__(self, x: Array, /) -> Floats: ...
     @overload
     def __call__(self, x: float, /) -> float: ...
 
 
 class _Binary(Protocol):
     @overload
-    def __call__(self, a: Array, b: Array | float, /) -> Floats: ...  # type: ignore[overload-overlap]
+    def __call__(self, a: Array, b: Array | float, /) -> Floats: ...
     @overload
-    def __call__(self, a: float, b: Array, /) -> Floats: ...  # type: ignore[overload-overlap]
+    def __call__(self, a: float, b: Array, /) -> Floats: ...
     @overload
     def __call__(self, a: float, b: float, /) -> float: ...
 
@@ -179,19 +179,26 @@ _TWO_OVER_PI_HEX = (
 )
 _DIGIT = 1 << 24
 _PADDING = 5
-_TWO_OVER_PI = (0,) * _PADDING + tuple(int(_TWO_OVER_PI_HEX[i : i + 6], 16) for i in range(0, 300, 6))
+_TWO_OVER_PI = (0,) * _PADDING + tuple(
+    int(_TWO_OVER_PI_HEX[i : i + 6], 16) for i in range(0, 300, 6)
+)
 _SIN = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(17, 1, -2))
 _COS = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(16, -1, -2))
 
 
 @portable
 def _reduce_large(x: float) -> tuple[int, float]:
-    """Payne and Hanek's reduction: multiply by just those digits of 2/pi that matter at this size."""
+    """Payne and Hanek's reduction: multiply by just the digits of 2/pi that matter here."""
     bits = to_bits(x)
     mantissa = (bits & ((1 << 52) - 1)) | (1 << 52)
     place, shift = divmod((bits >> 52) - 1075, 24)  # x = (mantissa << shift) * _DIGIT^place
     high = mantissa >> (24 - shift)
-    digits = (((mantissa % _DIGIT) << shift) % _DIGIT, high % _DIGIT, (high >> 24) % _DIGIT, high >> 48)
+    digits = (
+        ((mantissa % _DIGIT) << shift) % _DIGIT,
+        high % _DIGIT,
+        (high >> 24) % _DIGIT,
+        high >> 48,
+    )
     carry, above, below = 0, 0.0, 1.0  # the distances from the integer below, and to the one above
     for depth in range(7, -1, -1):
         for j in range(4):
@@ -324,7 +331,8 @@ def _softmax(logits: Sequence[float]) -> Floats:
     """Probabilities in proportion to exp(logits), for one vector."""
     top = max(logits)
     weights = [1.0 if logit == top else exp(logit - top) for logit in logits]
-    return np.array(weights) / total(weights)
+    shares: Floats = np.array(weights) / total(weights)
+    return shares
 
 
 _Vector = Iterable[float] | Array

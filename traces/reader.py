@@ -11,7 +11,7 @@ import msgspec
 
 from . import store
 from .errors import Damaged
-from .records import Digests, Effect, Head, Provenance, Snapshot, TickRecord, digest, link
+from .records import Digests, Head, Provenance, Snapshot, TickRecord, Unfinished, digest, link
 from .store import STREAM_BITS, BadRow, Row, Stream, record_id
 
 T = TypeVar("T")
@@ -26,13 +26,6 @@ class Links(msgspec.Struct):
     before: bytes
     parts: bytes
     after: bytes
-
-
-class Started(msgspec.Struct):
-    """An effect of a tick that is not yet committed."""
-
-    effect: Effect
-    finished: bool
 
 
 class Trace:
@@ -87,6 +80,9 @@ class Trace:
         """The latest snapshot at or before `tick`."""
         return self.open_snapshot(self._latest(Stream.SNAPSHOT, tick))
 
+    def snapshot_tick(self, tick: int) -> int:
+        return self._latest(Stream.SNAPSHOT, tick).first
+
     def open_snapshot(self, row: Row) -> Snapshot:
         what = f"the snapshot of tick {row.first}"
         snapshot = self.decode(row, Snapshot, what)
@@ -95,8 +91,8 @@ class Trace:
         snapshot.blobs = {name: self._blob(name, what) for name in snapshot.blobs}
         return snapshot
 
-    def journal(self) -> list[Started]:
-        return [self.decode(row, Started, "an effect in the journal") for row in self.rows("journal")]
+    def journal(self) -> list[Unfinished]:
+        return [self.decode(row, Unfinished, "a journal entry") for row in self.rows("journal")]
 
     def rows(self, table: str, where: str = "1", values: tuple[int, ...] = ()) -> Iterator[Row]:
         try:

@@ -17,23 +17,6 @@ class Record(msgspec.Struct, omit_defaults=True):
     pass
 
 
-class Provenance(Record):
-    """All that is needed to repeat a run. None of it enters a digest."""
-
-    format: int
-    seed: int
-    config: dict[str, Any]
-    systems: list[str]
-    versions: dict[str, str]
-    behaviours: dict[str, int]  # the rules' version, for each kind that declares one
-    commit: str | None  # of the model's repository
-    dirty: bool
-    source_hash: str  # of Tickwork's own source
-    model_files: dict[str, str]  # the hash of each, by its path under the model's folder
-    model_folder: str  # relative to where the run was started, if it lies under there
-    parent: dict[str, Any] | None = None  # of a fork
-
-
 Status = Literal["open", "complete", "ended", "interrupted", "paused", "failed"]
 
 
@@ -76,11 +59,40 @@ class Effect(Record, tag="effect"):
     error: str | None = None
 
 
+Admitted = Setting | Action | Effect
+
+
 class Inputs(Record):
     """All that entered a tick from outside."""
 
-    admitted: list[Setting | Action | Effect] = []
+    admitted: list[Admitted] = []
     effects: list[Effect] = []
+
+
+class Provenance(Record):
+    """All that is needed to repeat a run. None of it enters a digest."""
+
+    format: int
+    seed: int
+    config: dict[str, Any]
+    systems: list[str]
+    versions: dict[str, str]
+    behaviours: dict[str, int]  # the rules' version, for each kind that declares one
+    commit: str | None  # of the model's repository
+    dirty: bool
+    source_hash: str  # of Tickwork's own source
+    model_files: dict[str, str]  # the hash of each, by its path under the model's folder
+    model_folder: str  # relative to where the run began, or else to the top of the model's files
+    schedule: dict[int, list[Admitted]] = {}  # inputs that were fixed beforehand, by tick
+
+
+class Unfinished(Record):
+    """A journal entry: what has crossed the door for a tick that is not yet committed."""
+
+    tick: int
+    admitted: list[Admitted] = []
+    effect: Effect | None = None
+    answered: bool = False
 
 
 class IntentBlock(Record):
@@ -104,27 +116,30 @@ class MessageBlock(Record):
     to: Column  # an id, or -1 - n for topics[n]
     fields: dict[str, Column]
     topics: list[str] = []
-    source: str = ""  # for the world's mail: "system NAME", "intent KIND", "input KIND", "effect NAME"
+    source: str = (
+        ""  # for the world's mail: "system NAME", "intent KIND", "input KIND", "effect NAME"
+    )
     causes: Column = None  # the intent's actor, or the input's place in `admitted`
 
 
 class AskBlock(Record):
-    """A tick's asks of one kind, in the order served."""
+    """A round's asks of one kind, in the order served."""
 
     kind: str
+    round: int
     askers: Column
     callees: Column
-    rounds: Column
     fields: dict[str, Column]
     replies: Column
     errors: dict[int, str] = {}  # by row
 
 
 class Births(Record):
-    """Agents `first`, `first + 1`, ... joined `group`."""
+    """Agents `first`, `first + 1`, and so on."""
 
-    group: str
     first: int
+    lineages: list[str]
+    groups: Column  # each agent's place in `lineages`
     parents: Column
     keys: Column
 

@@ -98,10 +98,15 @@ def _checksum(id: int, last: int, data: bytes) -> bytes:
 def connect(path: Path, mode: str) -> sqlite3.Connection:
     """Open an existing trace, with `mode` "ro" or "rw"."""
     if not path.is_file():
-        raise NotATrace(f"{path}: {'is a folder, not a trace' if path.is_dir() else 'no such file'}")
+        raise NotATrace(
+            f"{path}: {'is a folder, not a trace' if path.is_dir() else 'no such file'}"
+        )
     try:
         db = sqlite3.connect(
-            f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False
+            f"{path.resolve().as_uri()}?mode={mode}",
+            uri=True,
+            isolation_level=None,
+            check_same_thread=False,
         )
     except sqlite3.Error as error:
         raise NotATrace(f"{path}: cannot be opened ({error})") from error

@@ -16,7 +16,11 @@ def verify(trace: Trace) -> Head:
         trace.refresh()
         return walk.run()
     except Damaged as error:
-        sound = f"It is sound up to tick {walk.sound_to}." if walk.sound_to >= 0 else "No tick is sound."
+        sound = (
+            f"It is sound up to tick {walk.sound_to}."
+            if walk.sound_to >= 0
+            else "No tick is sound."
+        )
         raise Damaged(f"{error}. {sound}", walk.sound_to) from error
     finally:
         trace.db.rollback()
@@ -70,10 +74,14 @@ class _Walk:
         trace, first = self.trace, self.span[0]
         links = trace.decode(first, Links, f"the digests record from tick {first.first}")
         digests, inputs, events, measures = map(trace.open_span, self.span)
-        if links.before != self.chain or not len(digests) == len(inputs) == len(events) == len(measures):
+        if links.before != self.chain or not len(digests) == len(inputs) == len(events) == len(
+            measures
+        ):
             raise trace.damage(f"the chain breaks at tick {first.first}")
         quiet = {packed: digest(packed) for packed in set(inputs)}  # most ticks have the same: none
-        for tick, (stored, entered, happened) in enumerate(zip(digests, inputs, events, strict=True), first.first):
+        for tick, (stored, entered, happened) in enumerate(
+            zip(digests, inputs, events, strict=True), first.first
+        ):
             if quiet[entered] != stored.inputs or digest(happened) != stored.events:
                 raise trace.damage(f"tick {tick} does not match its digests")
         self.span, self.chain, self.last = [], links.after, first.last

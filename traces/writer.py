@@ -14,8 +14,8 @@ import msgspec
 from . import store
 from .encoding import pack
 from .errors import UsageError, WriteFailed
-from .reader import Links, Started, Trace
-from .records import BEFORE_TICK_0, Effect, Head, Provenance, Snapshot, TickRecord
+from .reader import Links, Trace
+from .records import BEFORE_TICK_0, Effect, Head, Provenance, Snapshot, TickRecord, Unfinished
 from .store import Row, Stream, record_id
 
 # Pure ticks can be recomputed, so they are committed in groups, bounded to keep seeking quick.
@@ -46,7 +46,9 @@ class Writer:
 
     @classmethod
     def create(cls, path: Path, provenance: Provenance, target: int | None) -> Self:
-        exists = UsageError(f"{path} exists, and a trace is never overwritten: name another, or resume it")
+        exists = UsageError(
+            f"{path} exists, and a trace is never overwritten: name another, or resume it"
+        )
         if os.path.lexists(path):
             raise exists
         try:
@@ -88,7 +90,8 @@ class Writer:
         if len(record.packed_inputs) > 1:  # it cannot be recomputed
             inputs = record.inputs()
             effects = [*inputs.effects, *inputs.admitted]
-            self._settled += [_journal_id(e) for e in effects if isinstance(e, Effect)]
+            self._settled += [_journal_id(record.tick, None)]
+            self._settled += [_journal_id(e.tick, e) for e in effects if isinstance(e, Effect)]
             self._bytes = GROUP_BYTES
 
     def add_snapshot(self, snapshot: Snapshot) -> int:
@@ -104,7 +107,11 @@ class Writer:
         return len(row.data)
 
     def flush_if_due(self) -> None:
-        if self._bytes >= GROUP_BYTES or len(self._ticks) >= GROUP_TICKS or time.monotonic() > self._due:
+        if (
+            self._bytes >= GROUP_BYTES
+            or len(self._ticks) >= GROUP_TICKS
+            or time.monotonic() > self._due
+        ):
             self.flush()
 
     def flush(self, **changes: Any) -> None:
@@ -125,11 +132,16 @@ class Writer:
         self.head, self._bytes, self._due = head, 0, time.monotonic() + GROUP_SECONDS
         self._ticks, self._rows, self._blobs, self._settled = [], [], [], []
 
-    def journal(self, effects: Iterable[Effect], finished: bool) -> None:
-        """Note durably that effects are about to be sent, or how they came out."""
-        rows = [Row.seal(_journal_id(e), e.tick, pack(Started(e, finished))) for e in effects]
+    def journal(self, entries: Iterable[Unfinished]) -> None:
+        """Store entries durably. Each is dropped when the tick that it enters is committed."""
+        rows = [Row.seal(_journal_id(e.tick, e.effect), e.tick, pack(e)) for e in entries]
         with self._transaction(durable=True) as db:
             _put(db, "journal", rows)
+
+    def unjournal(self, effect: Effect) -> None:
+        """Withdraw the mark on an effect that was not sent after all."""
+        with self._transaction(durable=True) as db:
+            db.execute("DELETE FROM journal WHERE id = ?", (_journal_id(effect.tick, effect),))
 
     def close(self) -> None:
         """Leave a single file. Whatever was not flushed is dropped."""
@@ -153,7 +165,9 @@ class Writer:
             Stream.MEASURES: [tick.packed_measures for tick in ticks],
         }
         first, last = ticks[0].tick, ticks[-1].tick
-        return [Row.seal(record_id(first, s), last, pack(content)) for s, content in streams.items()]
+        return [
+            Row.seal(record_id(first, s), last, pack(content)) for s, content in streams.items()
+        ]
 
     @contextlib.contextmanager
     def _transaction(self, durable: bool) -> Iterator[sqlite3.Connection]:
@@ -178,8 +192,8 @@ def _put(db: sqlite3.Connection, table: str, rows: list[Row], verb: str = "REPLA
     db.executemany(f"{verb} INTO {table} VALUES (?, ?, ?, ?)", rows)
 
 
-def _journal_id(effect: Effect) -> int:
-    return store.hashed_id(pack((effect.tick, effect.key, effect.ordinal)))
+def _journal_id(tick: int, effect: Effect | None) -> int:
+    return store.hashed_id(pack((tick, effect.key, effect.ordinal) if effect else tick))
 
 
 def _explain(error: sqlite3.Error) -> str:
@@ -197,7 +211,9 @@ class _Lock:
     def __init__(self, trace: Path) -> None:
         self._path = _beside(trace.resolve(), "-lock")
         try:
-            self._db = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                self._path, timeout=0, isolation_level=None, check_same_thread=False
+            )
         except sqlite3.Error as error:
             raise UsageError(f"cannot write in the folder of {trace}: {error}") from error
         try:

@@ -34,7 +34,9 @@ UNARY = {
     "sin": ANGLES,
     "cos": ANGLES,
     "tanh": np.concatenate([signed(spread(-300, 3)), draw.uniform(-2, 2, 400)]),
-    "digamma": np.concatenate([spread(-300, 300), spread(-1, 2), 1.4616321449683622 + signed(spread(-16, -1))]),
+    "digamma": np.concatenate(
+        [spread(-300, 300), spread(-1, 2), 1.4616321449683622 + signed(spread(-16, -1))]
+    ),
 }
 BASES = spread(-30, 30)
 BINARY = {
@@ -42,7 +44,10 @@ BINARY = {
         np.concatenate([BASES, -spread(-2, 2)]),
         np.concatenate([draw.uniform(-700, 700, 400) / np.log(BASES), draw.integers(-90, 90, 400)]),
     ),
-    "atan2": (signed(np.r_[spread(-100, 100), spread(0, 1)]), signed(np.r_[spread(-100, 100), spread(0, 1)])),
+    "atan2": (
+        signed(np.r_[spread(-100, 100), spread(0, 1)]),
+        signed(np.r_[spread(-100, 100), spread(0, 1)]),
+    ),
 }
 CASES = {name: (x,) for name, x in UNARY.items()} | BINARY
 
@@ -91,7 +96,9 @@ def test_softmax_survives_large_and_impossible_logits():
     assert maths.softmax([1000.0, 1000.0, -math.inf]).tolist() == [0.5, 0.5, 0.0]
     logits = draw.normal(0, 20, 9)
     weights = [mpmath.exp(x) for x in logits]
-    np.testing.assert_allclose(maths.softmax(logits), [float(w / sum(weights)) for w in weights], rtol=1e-12)
+    np.testing.assert_allclose(
+        maths.softmax(logits), [float(w / sum(weights)) for w in weights], rtol=1e-12
+    )
 
 
 def blend(x):

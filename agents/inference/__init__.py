@@ -1,0 +1,1 @@
+"""Discrete active inference."""

@@ -1,0 +1,166 @@
+"""The commands that make, continue and check a trace, as Python calls."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..runtime import snapshots
+from ..runtime.scenario import MAX_TICKS, whole_number
+from ..traces import verify as verification
+from .config import Config, Overrides, PathLike, load
+from .live import Publisher, Run
+from .provenance import loader_for
+from .recompute import advance, check_tick, opened
+from .summary import Info, Interrupted, Summary
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+#: Called after each tick with the tick and the target. It may raise to stop at that boundary.
+Progress = Callable[[int, int], object]
+
+
+def start(
+    config: Config = "colony",
+    *,
+    seed: int | None = None,
+    ticks: int | None = None,
+    set: Overrides = (),
+    out: PathLike | None = None,
+    code: PathLike | None = None,
+    portal: "BlockingPortal | None" = None,
+) -> Run:
+    """Set a colony up, and return it at tick 0 to be stepped by hand."""
+    return Run.begin(load(config, seed, ticks, set, code), out, portal)
+
+
+def reopen(trace: PathLike, *, code: PathLike | None = None) -> Run:
+    """Return a recorded run at its last tick, to be stepped by hand."""
+    return Run.reopen(trace, code)
+
+
+def run(
+    config: Config = "colony",
+    *,
+    seed: int | None = None,
+    ticks: int | None = None,
+    set: Overrides = (),
+    out: PathLike | None = None,
+    code: PathLike | None = None,
+    publishers: Iterable[Publisher] = (),
+    progress: Progress | None = None,
+    portal: "BlockingPortal | None" = None,
+) -> Summary:
+    """Run a config to its last tick, and record it. A trace as `config` is repeated."""
+    with deferred_interrupt() as interrupt:
+        live = start(config, seed=seed, ticks=ticks, set=set, out=out, code=code, portal=portal)
+        return drive(live, interrupt, publishers, progress)
+
+
+def resume(
+    trace: PathLike,
+    *,
+    ticks: int | None = None,
+    code: PathLike | None = None,
+    publishers: Iterable[Publisher] = (),
+    progress: Progress | None = None,
+    portal: "BlockingPortal | None" = None,
+) -> Summary:
+    """Continue a run until its last tick is `ticks`, or else the one that it was aimed at."""
+    with opened(trace) as reading:
+        head = reading.head
+    target = head.target if ticks is None else whole_number("ticks", ticks, 0, MAX_TICKS)
+    if head.status == "ended" or (head.status != "open" and head.tick >= (target or 0)):
+        return Summary.of(Path(trace), head)
+    with deferred_interrupt() as interrupt:
+        live = Run.reopen(trace, code, portal)
+        if target is not None and target > live.tick:
+            live.aim_at(target)
+        return drive(live, interrupt, publishers, progress, target)
+
+
+def drive(
+    live: Run,
+    interrupt: threading.Event,
+    publishers: Iterable[Publisher] = (),
+    progress: Progress | None = None,
+    until: int | None = None,
+) -> Summary:
+    """Step a run to its target, and close it."""
+    with live:
+        live.add_publishers(publishers)
+        target = (live.target or 0) if until is None else until
+        while live.tick < target and not live.stopped and not interrupt.is_set():
+            live.step()
+            if progress:
+                progress(live.tick, target)
+    if interrupt.is_set():
+        raise Interrupted(live.close())
+    return live.close()
+
+
+@contextlib.contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that the tick can finish. A second abandons it."""
+    interrupt = threading.Event()
+
+    def handle(*details: object) -> None:
+        if interrupt.is_set():
+            raise KeyboardInterrupt
+        interrupt.set()
+
+    ours = []
+    if threading.current_thread() is threading.main_thread():
+        ours = [
+            s
+            for s in (signal.SIGINT, signal.SIGTERM)
+            if signal.getsignal(s) is signal.default_int_handler
+        ]
+    for number in ours:
+        signal.signal(number, handle)
+    try:
+        yield interrupt
+    finally:
+        for number in ours:
+            signal.signal(number, signal.default_int_handler)
+
+
+def replay(
+    trace: PathLike,
+    *,
+    to: int | None = None,
+    code: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Summary:
+    """Recompute a run from tick 0, and raise Diverged at the first tick that differs."""
+    with opened(trace) as reading:
+        head = reading.head
+        last = check_tick(reading, head.tick if to is None else to)
+        colony = snapshots.restore(reading.snapshot(0), loader_for(reading, code))
+        while colony.tick < last:
+            advance(colony, reading)
+            if progress:
+                progress(colony.tick, last)
+    summary = Summary.of(reading.path, head)
+    summary.tick, summary.digest, summary.metrics = (
+        last,
+        colony.record.digests.chain.hex(),
+        colony.metrics,
+    )
+    return summary
+
+
+def verify(trace: PathLike) -> Summary:
+    """Check every record and the chain, running no model code. Raises Damaged."""
+    with opened(trace) as reading:
+        return Summary.of(reading.path, verification.verify(reading))
+
+
+def info(trace: PathLike) -> Info:
+    with opened(trace) as reading:
+        head, path = reading.head, reading.path
+        size = sum(file.stat().st_size for file in (path, Path(f"{path}-wal")) if file.exists())
+        return Info.of(path, head, target=head.target, bytes=size, provenance=reading.provenance)

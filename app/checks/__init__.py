@@ -1,0 +1,1 @@
+"""Proving a run deterministic, or finding where it is not."""

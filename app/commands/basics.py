@@ -1,0 +1,136 @@
+"""run, resume, replay, verify and info."""
+
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..cli import app
+from ..output import Code, Json, Sets, Ticks, TracePath, progress_bar, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from ..summary import Summary
+
+
+@app.command()
+def run(
+    config: Annotated[
+        str, typer.Argument(help="A TOML file, a bundled name, or a trace to repeat.")
+    ] = "colony",
+    seed: Annotated[int | None, typer.Option(metavar="N", help="In place of the config's.")] = None,
+    ticks: Ticks = None,
+    sets: Sets = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="TRACE", help="By default, a new name under runs/.")
+    ] = None,
+    code: Code = None,
+    as_json: Json = False,
+) -> None:
+    """Run a colony and record it."""
+    from .. import calls
+
+    run_and_report(
+        calls.run, config, as_json, seed=seed, ticks=ticks, set=sets or (), out=out, code=code
+    )
+
+
+@app.command()
+def resume(trace: TracePath, ticks: Ticks = None, code: Code = None, as_json: Json = False) -> None:
+    """Continue a run that was stopped, or take it further."""
+    from .. import calls
+
+    run_and_report(calls.resume, trace, as_json, ticks=ticks, code=code)
+
+
+def run_and_report(
+    call: Callable[..., "Summary"], first: str, as_json: bool, **options: Any
+) -> None:
+    from ..summary import Interrupted
+
+    try:
+        with progress_bar("running") as progress:
+            summary = call(first, progress=progress, **options)
+    except Interrupted as interrupted:
+        summary = interrupted.summary
+    if as_json:
+        say_json(summary)
+        return
+    title = {"complete": "Ran to", "ended": "The world ended at"}.get(summary.status, "Stopped at")
+    say_table(
+        f"{title} tick {summary.tick}{f': {summary.note}' if summary.note else ''}", _rows(summary)
+    )
+    where = [str(summary.trace), *(["--code", str(summary.code)] if summary.code else [])]
+    say(f"Replay it with: tickwork replay {shlex.join(where)}")
+    if summary.status in ("interrupted", "paused"):
+        say(f"Go on with: tickwork resume {shlex.join(where)}")
+
+
+@app.command()
+def replay(
+    trace: TracePath,
+    to: Annotated[int | None, typer.Option(metavar="TICK", help="Stop after this tick.")] = None,
+    code: Code = None,
+    as_json: Json = False,
+) -> None:
+    """Compute a run again, offline, and compare every tick with the record."""
+    from .. import calls
+
+    with progress_bar("replaying") as progress:
+        summary = calls.replay(trace, to=to, code=code, progress=progress)
+    _report(summary, f"The replay matches the record up to tick {summary.tick}", as_json)
+
+
+@app.command()
+def verify(trace: TracePath, as_json: Json = False) -> None:
+    """Check a trace's records and chain, running no model code."""
+    from .. import calls
+
+    summary = calls.verify(trace)
+    _report(summary, f"The trace is sound up to its last tick, {summary.tick}", as_json)
+
+
+@app.command()
+def info(trace: TracePath, as_json: Json = False) -> None:
+    """Say what a trace holds and what made it."""
+    from .. import calls
+
+    found = calls.info(trace)
+    if as_json:
+        say_json(found)
+        return
+    made, config = found.provenance, found.provenance.config
+    rows = {
+        "status": found.status + (f": {found.note}" if found.note else ""),
+        "tick": f"{found.tick} of {found.target}",
+        "seed": made.seed,
+        "world": config["world"]["kind"],
+        "agents": ", ".join(f"{entry['count']} of {entry['kind']}" for entry in config["agents"]),
+        "systems": ", ".join(made.systems),
+        "made with": ", ".join(f"{name} {version}" for name, version in made.versions.items()),
+        "commit": f"{made.commit}{', with changes' * made.dirty}" if made.commit else "unknown",
+        "source hash": made.source_hash,
+        "size": f"{found.bytes:,} bytes, in format {made.format}",
+        "digest": found.digest,
+    }
+    say_table(str(found.trace), rows)
+    if found.metrics:
+        say_table("Metrics", _metrics(found))
+
+
+def _report(summary: "Summary", title: str, as_json: bool) -> None:
+    if as_json:
+        say_json(summary)
+    else:
+        say_table(title, {"digest": summary.digest})
+
+
+def _metrics(summary: "Summary") -> dict[str, object]:
+    return {
+        name: f"{value:.6g}" if isinstance(value, float) else value
+        for name, value in summary.metrics.items()
+    }
+
+
+def _rows(summary: "Summary") -> dict[str, object]:
+    return _metrics(summary) | {"digest": summary.digest, "trace": summary.trace}

@@ -1,0 +1,325 @@
+"""A run in progress: a colony, its trace, and its door to the outside."""
+
+import collections
+import contextlib
+import datetime
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from ..runtime import inputs, snapshots
+from ..runtime.colony import Colony
+from ..runtime.errors import Pause, RunFailed, Unreadable, blame
+from ..runtime.loader import Loader
+from ..runtime.outside import LiveDoor, Site
+from ..runtime.scenario import Scenario
+from ..runtime.schema import encoder
+from ..runtime.values import Input, Message
+from ..runtime.view import freeze
+from ..traces.encoding import unpack
+from ..traces.errors import UsageError, WriteFailed
+from ..traces.records import (
+    Admitted,
+    Provenance,
+    Setting,
+    Snapshot,
+    Status,
+    TickRecord,
+    Unfinished,
+)
+from ..traces.writer import Writer
+from . import provenance as provenances
+from .config import Loaded, PathLike
+from .recompute import colony_at, opened
+from .summary import Summary
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+# A snapshot is taken once the ticks since the last one have cost more than all of these.
+SNAPSHOT_MIN_SECONDS = 0.15
+SNAPSHOT_COST_RATIO = 25
+SNAPSHOT_BYTES_PER_SECOND = 1 << 20
+
+RING_SNAPSHOTS = 16
+RING_BYTES = 64 << 20
+
+
+class Publisher(NamedTuple):
+    """Called with the run after each committed tick, in (priority, name) order. It only reads."""
+
+    name: str
+    publish: Callable[["Run"], object]
+    priority: int = 0
+
+
+class Run:
+    """Get one from `tickwork.start` or `tickwork.reopen`, and use it in a `with` block."""
+
+    colony: Colony
+
+    def __init__(
+        self,
+        writer: Writer,
+        provenance: Provenance,
+        loader: Loader,
+        journal: list[Unfinished],
+        portal: "BlockingPortal | None",
+    ) -> None:
+        self.path, self.provenance, self.loader = writer.path, provenance, loader
+        self.target = writer.head.target
+        self.recent: collections.deque[Snapshot] = collections.deque(maxlen=RING_SNAPSHOTS)
+        self._writer = writer
+        self._door = LiveDoor(
+            Site(provenance.config, loader.folder, self.path, loader.trusted),
+            writer,
+            journal,
+            portal,
+        )
+        self._readmit = {entry.tick: entry.admitted for entry in journal if entry.admitted}
+        self._inbox: collections.deque[Admitted] = collections.deque()
+        self._publishers: list[Publisher] = []
+        self._snapshot_tick = -1
+        self._snapshot_due = time.thread_time() + SNAPSHOT_MIN_SECONDS
+        self._abandoned: tuple[Status, str] | None = None
+        self._summary: Summary | None = None
+
+    @classmethod
+    def begin(
+        cls, loaded: Loaded, out: PathLike | None = None, portal: "BlockingPortal | None" = None
+    ) -> Self:
+        scenario = loaded.scenario
+        provenance = provenances.describe(scenario)
+        path = Path(out) if out is not None else fresh_path(loaded.name)
+        run = cls(
+            Writer.create(path, provenance, scenario.ticks), provenance, scenario.loader, [], portal
+        )
+        try:
+            run._found(scenario)
+        except (RunFailed, UsageError) as error:
+            if (
+                not run._door.has_sent
+            ):  # nothing is lost with it, and the name is free for the next try
+                path.unlink()
+            raise (
+                UsageError(str(error)) if isinstance(error.__cause__, Unreadable) else error
+            ) from error.__cause__
+        return run
+
+    @classmethod
+    def reopen(
+        cls, path: PathLike, code: PathLike | None = None, portal: "BlockingPortal | None" = None
+    ) -> Self:
+        with opened(path) as trace, contextlib.ExitStack() as on_error:
+            trace.head, trace.provenance  # noqa: B018
+            writer = Writer.reopen(Path(path))
+            on_error.callback(writer.close)
+            trace.refresh()
+            provenance, last = trace.provenance, trace.head.tick
+            loader = provenances.loader_for(trace, code)
+            run = cls(writer, provenance, loader, trace.journal(), portal)
+            if last >= 0:
+                # Changed code must give the whole past too, or the trace would not replay.
+                changed = provenances.changed_code(provenance, loader)
+                run.colony = colony_at(trace, loader, last, 0 if changed else None)
+                run._snapshot_tick = trace.snapshot_tick(last)
+            else:
+                scenario = Scenario(provenance.config, loader)
+            on_error.pop_all()
+        if last < 0:
+            run._found(scenario)
+        writer.flush(status="open", note="")
+        return run
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def tick(self) -> int:
+        return self.colony.tick
+
+    @property
+    def digest(self) -> str:
+        return self.colony.record.digests.chain.hex()
+
+    @property
+    def record(self) -> TickRecord:
+        return self.colony.record
+
+    @property
+    def metrics(self) -> dict[str, int | float]:
+        return dict(self.colony.metrics)
+
+    @property
+    def world(self) -> Any:
+        """The world, read-only."""
+        return freeze(self.colony.world, "run.world")
+
+    def agent(self, id: int) -> Any:
+        """An agent's state, read-only."""
+        return freeze(self.colony.census.state_of(id), f"agent {id}")
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the world has ended the run, or a tick was abandoned."""
+        return (
+            self._abandoned is not None
+            or self._summary is not None
+            or self.colony.ended is not None
+        )
+
+    def submit(self, value: Input | Message | dict[str, Any], to: int | None = None) -> None:
+        """Queue an input for the world, or a message for agent `to`. The next tick admits it."""
+        self._inbox.append(inputs.to_action(self.colony, value, to))
+
+    def set(self, key: str, value: object) -> None:
+        """Change a config key from the next tick on."""
+        inputs.change_setting(self.colony, Setting(key, value), apply=False)
+        self._inbox.append(Setting(key, unpack(encoder.encode(value))))
+
+    def add_publishers(self, publishers: Iterable[Publisher]) -> None:
+        for publisher in publishers:
+            if any(
+                (p.priority, p.name) == (publisher.priority, publisher.name)
+                for p in self._publishers
+            ):
+                raise UsageError(
+                    f"two publishers are named {publisher.name} at one priority; rename one"
+                )
+            self._publishers.append(publisher)
+        self._publishers.sort(key=lambda publisher: (publisher.priority, publisher.name))
+
+    def aim_at(self, target: int) -> None:
+        """Record where the run is meant to stop, for a later `resume`."""
+        self.target = target
+        self._writer.flush(target=target)
+
+    def step(self, ticks: int = 1) -> None:
+        """Run that many ticks, or fewer if the world ends the run or an effect pauses it."""
+        if self._summary is not None or self._abandoned is not None:
+            raise UsageError(f"this run is over; reopen {self.path} to go on")
+        for _ in range(ticks):
+            if self.stopped:
+                return
+            try:
+                self._tick()
+            except Pause as pause:
+                self._abandoned = "paused", str(pause)
+                return
+            except BaseException as error:
+                self._abandon(error)
+                raise
+            for publisher in self._publishers:
+                try:
+                    publisher.publish(self)
+                except Exception as error:
+                    raise blame(self.tick, f"publisher {publisher.name}", error) from error
+
+    def flush(self) -> None:
+        """Commit the ticks so far, so that a reader of the trace sees them."""
+        self._writer.flush()
+
+    def close(self) -> Summary:
+        if self._summary is None:
+            try:
+                self._door.close()
+                self._finish()
+            finally:
+                self._writer.close()
+                root = provenances.code_root(self.loader)
+                elsewhere = self.provenance.model_files and root != Path.cwd().resolve()
+                self._summary = Summary.of(
+                    self.path, self._writer.head, code=root if elsewhere else None
+                )
+        return self._summary
+
+    def _found(self, scenario: Scenario) -> None:
+        try:
+            self.colony = Colony.found(scenario, self._door)
+            self._writer.append(self.colony.record, self.colony.metrics)
+            self._snapshot()
+            self._writer.flush()
+        except BaseException as error:
+            self._abandon(error)
+            self.close()
+            if isinstance(error, Pause):
+                raise RunFailed(
+                    f"set-up was paused: {error}; resume {self.path} to go on"
+                ) from error
+            raise
+
+    def _tick(self) -> None:
+        colony, tick = self.colony, self.colony.tick + 1
+        admitted = self._readmit.pop(tick, None) or self._admit(tick)
+        self._door.admit(tick, admitted)
+        self._writer.append(colony.step(admitted, self._door), colony.metrics)
+        if time.thread_time() > self._snapshot_due:
+            self._snapshot()
+        self._writer.flush_if_due()
+
+    def _admit(self, tick: int) -> list[Admitted]:
+        admitted: list[Admitted] = [*self.provenance.schedule.get(tick, ())]
+        admitted += [self._inbox.popleft() for _ in range(len(self._inbox))]
+        if self.colony.deferred.pending:
+            admitted += self._door.arrivals(self.colony.deferred)
+        return admitted
+
+    def _snapshot(self) -> None:
+        began = time.thread_time()
+        snapshot = snapshots.take(self.colony)
+        stored = self._writer.add_snapshot(snapshot)
+        self.recent.append(snapshot)
+        while self.recent and sum(len(kept.state) for kept in self.recent) > RING_BYTES:
+            self.recent.popleft()
+        now = time.thread_time()
+        gap = max(
+            SNAPSHOT_MIN_SECONDS,
+            SNAPSHOT_COST_RATIO * (now - began),
+            stored / SNAPSHOT_BYTES_PER_SECOND,
+        )
+        self._snapshot_tick, self._snapshot_due = snapshot.tick, now + gap
+
+    def _abandon(self, error: BaseException) -> None:
+        failed = isinstance(error, Exception)
+        self._abandoned = (
+            ("failed", _without_paths(str(error), self.loader.folder))
+            if failed
+            else ("interrupted", "")
+        )
+
+    def _finish(self) -> None:
+        if self._abandoned:
+            with contextlib.suppress(
+                WriteFailed
+            ):  # the error that abandoned the tick is the one to report
+                self._writer.flush(status=self._abandoned[0], note=self._abandoned[1])
+            return
+        if self._snapshot_tick < self.tick:
+            self._snapshot()
+        if self.colony.ended is not None:
+            self._writer.flush(status="ended", note=self.colony.ended)
+        else:
+            self._writer.flush(
+                status="interrupted"
+                if self.target is None or self.tick < self.target
+                else "complete"
+            )
+
+
+def fresh_path(name: str) -> Path:
+    return (
+        Path("runs")
+        / f"{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}.trace"
+    )
+
+
+def _without_paths(text: str, folder: Path) -> str:
+    for known, short in ((folder, "."), (Path.cwd(), "."), (Path.home(), "~")):
+        if known != known.parent:
+            text = text.replace(str(known), short)
+    return text.encode(errors="replace").decode()[:2000]

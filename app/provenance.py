@@ -1,0 +1,136 @@
+"""Which code made a run, and finding that code again."""
+
+import functools
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from blake3 import blake3
+
+from .. import __version__
+from ..runtime.loader import Loader, file_hash
+from ..runtime.scenario import Scenario
+from ..traces.errors import UsageError
+from ..traces.reader import Trace
+from ..traces.records import FORMAT, Provenance
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_SOURCE = ("traces", "runtime", "agents", "world")
+
+
+def describe(scenario: Scenario) -> Provenance:
+    loader, config = scenario.loader, scenario.resolved()
+    kinds = [scenario.world, *(entry.kind for entry in scenario.entries)]
+    commit, dirty = _commit(loader.folder if loader.files else _PACKAGE)
+    return Provenance(
+        format=FORMAT,
+        seed=scenario.seed,
+        config=config,
+        systems=[
+            f"{s.phase.name} {s.priority} {s.name}"
+            for s in scenario.schedule.systems
+            if scenario.systems[s.name]
+        ],
+        versions={
+            "tickwork": __version__,
+            "python": platform.python_version(),
+            **_library_versions(),
+        },
+        behaviours={
+            loader.reference(kind): kind.behaviour for kind in kinds if kind.behaviour is not None
+        },
+        commit=commit,
+        dirty=dirty,
+        source_hash=source_hash(),
+        model_files=dict(sorted(loader.files.items())),
+        model_folder=loader.folder.relative_to(code_root(loader)).as_posix(),
+    )
+
+
+def code_root(loader: Loader) -> Path:
+    """The current folder if it holds the whole model, or else the smallest one that does."""
+    folders = [loader.folder, *((loader.folder / file).resolve().parent for file in loader.files)]
+    top, here = Path(os.path.commonpath(folders)), Path.cwd().resolve()
+    return here if top.is_relative_to(here) else top
+
+
+def loader_for(trace: Trace, code: str | os.PathLike[str] | None) -> Loader:
+    """A loader for the trace's model, held to `code` or the current folder."""
+    provenance = trace.provenance
+    fence = Path(code or Path.cwd()).resolve()
+    if not fence.is_dir():
+        raise UsageError(f"--code {code}: no such folder")
+    folders = [fence / provenance.model_folder, fence, trace.path.resolve().parent]
+    places = [(folder, fence) for folder in folders if folder.resolve().is_relative_to(fence)]
+    if code is None and (script := getattr(sys.modules["__main__"], "__file__", None)):
+        beside = Path(script).resolve()
+        if beside.name in provenance.model_files:  # the script that is running made this trace
+            places.insert(0, (beside.parent, beside.parent))
+
+    def fit(place: tuple[Path, Path]) -> int:
+        files = {place[0] / file: was for file, was in provenance.model_files.items()}
+        return sum(1 + (file_hash(f) == was) for f, was in files.items() if _may_read(f, place[1]))
+
+    loader = Loader(*max(places, key=fit))
+    for reference, needed in provenance.behaviours.items():
+        if (found := getattr(loader.resolve(reference), "behaviour", None)) != needed:
+            raise UsageError(
+                f"{trace.path} needs version {needed} of the rules of {reference}, and this is "
+                f"version {found}; it was made with Tickwork {provenance.versions['tickwork']}"
+            )
+    return loader
+
+
+def changed_code(provenance: Provenance, loader: Loader) -> list[str]:
+    """What differs from the code that made the trace."""
+    files = {file: loader.folder / file for file in provenance.model_files}
+    changed = [
+        file
+        for file, path in files.items()
+        if not _may_read(path, loader.fence) or file_hash(path) != provenance.model_files[file]
+    ]
+    return changed + ["Tickwork itself"] * (provenance.source_hash != source_hash())
+
+
+def _may_read(path: Path, fence: Path | None) -> bool:
+    return path.is_file() and (fence is None or path.resolve().is_relative_to(fence))
+
+
+@functools.cache
+def source_hash() -> str:
+    """Of all of Tickwork's own code that can reach an outcome."""
+    files = {
+        f.relative_to(_PACKAGE).as_posix(): f
+        for folder in _SOURCE
+        for f in (_PACKAGE / folder).rglob("*.py")
+    }
+    return blake3(
+        "".join(f"{name} {file_hash(files[name])}\n" for name in sorted(files)).encode()
+    ).hexdigest()
+
+
+@functools.cache
+def _library_versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {"numpy": np.__version__, "numba": version("numba")}
+
+
+def _commit(folder: Path) -> tuple[str | None, bool]:
+    # An installed Tickwork may lie inside someone else's repository, whose commit is not its own.
+    if not any(
+        (f / ".git").exists() for f in (folder, *(() if folder == _PACKAGE else folder.parents))
+    ):
+        return None, False
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        described = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, timeout=10, check=True
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None, False
+    commit, _, dirty = described.strip().partition("-")
+    return commit, bool(dirty)

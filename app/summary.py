@@ -1,0 +1,44 @@
+"""What a call returns about a trace."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from ..traces.records import Head, Provenance, Status
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    trace: Path
+    tick: int
+    digest: str
+    status: Status
+    note: str  # why it ended or failed
+    metrics: dict[str, int | float]  # the latest value of each
+    code: Path | None = None  # what a replay needs as `--code`, if the model lies elsewhere
+
+    @classmethod
+    def of(cls, path: Path, head: Head, **more: Any) -> Self:
+        return cls(
+            trace=path,
+            tick=head.tick,
+            digest=head.digest.hex(),
+            status=head.status,
+            note=head.note,
+            metrics=head.metrics,
+            **more,
+        )
+
+
+class Info(Summary, kw_only=True):
+    target: int | None
+    bytes: int
+    provenance: Provenance
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, raised once the run has stopped at a tick boundary and closed its trace."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(f"stopped at tick {summary.tick}; resume {summary.trace} to go on")
+        self.summary = summary

@@ -1,0 +1,1 @@
+"""Asking a run what happened and why, and branching it."""

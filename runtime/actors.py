@@ -1,0 +1,190 @@
+"""The table of single actors: who is awake, who sleeps until when, and the digest of them all."""
+
+import bisect
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from .arrays import Ints, Words, locate
+from .pages import PAGE_BITS, PageTree
+from .rows import by_kind, select
+from .schema import column, encoder
+from .values import Outcome
+
+AWAKE, UNTIL_MAIL = 0, -1
+
+_id_of = operator.attrgetter("id")
+
+
+class Extra(msgspec.Struct, omit_defaults=True):
+    """State that most actors never have."""
+
+    topics: list[str] = []
+    outcomes: list[Outcome] = []  # these two wait here while the actor sleeps
+    children: list[int] = []
+    restarts: int = 0
+    origin: Any = None  # the state at birth, in stored form, if its kind restarts
+
+
+class Slot(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    id: int
+    key: int
+    group: int
+    agent: Any
+    wake: int = AWAKE  # or the tick of its next step
+    extra: Extra | None = None
+
+    def extras(self) -> Extra:
+        if self.extra is None:
+            self.extra = Extra()
+        return self.extra
+
+
+class Roster:
+    """Some actors in order of id, as the columns that a tick needs."""
+
+    def __init__(self, slots: list[Slot]) -> None:
+        self.slots = slots
+        self.ids: list[int] = column(slots, "id")
+        self.agents = column(slots, "agent")
+        self.id_array: Ints = np.array(self.ids, np.int64)
+        self.keys: Words = np.array(column(slots, "key"), np.uint64)
+
+    @functools.cached_property
+    def groups(self) -> Ints:
+        return np.array(column(self.slots, "group"), np.int64)
+
+    @functools.cached_property
+    def pages(self) -> list[int]:
+        return list(dict.fromkeys((self.id_array >> PAGE_BITS).tolist()))
+
+    @functools.cached_property
+    def by_class(self) -> list[tuple[list[int], list[Any]]]:
+        return [
+            (select(self.ids, at), select(self.agents, at)) for at in by_kind(self.agents).values()
+        ]
+
+
+class Actors:
+    def __init__(self) -> None:
+        self.slots: dict[int, Slot] = {}  # in order of id
+        self.subscribers: dict[str, dict[int, None]] = {}
+        self.holding: dict[
+            int, Slot
+        ] = {}  # those that woke with outcomes or children held for them
+        self._awake: dict[int, Slot] = {}
+        self._timers: dict[int, dict[int, None]] = {}
+        self._pages: dict[int, list[Slot]] = {}
+        self._dirty: set[int] = set()
+        self._tree = PageTree()
+
+    @functools.cached_property
+    def awake(self) -> Roster:
+        return Roster(sorted(self._awake.values(), key=_id_of))
+
+    @functools.cached_property
+    def everyone(self) -> Roster:
+        return (
+            self.awake if len(self._awake) == len(self.slots) else Roster(list(self.slots.values()))
+        )
+
+    def add(self, slots: Iterable[Slot]) -> None:
+        for slot in slots:
+            self.slots[slot.id] = slot
+            self._pages.setdefault(slot.id >> PAGE_BITS, []).append(slot)
+            self._file(slot)
+            for topic in slot.extra.topics if slot.extra else ():
+                self.subscribers.setdefault(topic, {})[slot.id] = None
+        self._changed()
+        vars(self).pop("everyone", None)
+
+    def remove(self, id: int) -> None:
+        slot = self.slots.pop(id)
+        self._unfile(slot)
+        self.holding.pop(id, None)
+        page = self._pages[id >> PAGE_BITS]
+        del page[bisect.bisect_left(page, id, key=_id_of)]
+        for topic in list(slot.extra.topics) if slot.extra else ():
+            self.subscribe(slot, topic, False)
+        self._changed()
+        vars(self).pop("everyone", None)
+
+    def replace(self, slot: Slot, agent: object) -> None:
+        slot.agent = agent
+        self.touch(slot)
+        self._changed()
+        vars(self).pop("everyone", None)
+
+    def set_wake(self, slot: Slot, wake: int) -> None:
+        if wake != slot.wake:
+            self._unfile(slot)
+            slot.wake = wake
+            self._file(slot)
+            self._changed()
+
+    def wake_due(self, tick: int, mailed: Iterable[int]) -> None:
+        if len(self._awake) < len(self.slots):
+            for id in [*self._timers.get(tick, ()), *mailed]:
+                slot = self.slots[id]
+                self.set_wake(slot, AWAKE)
+                if slot.extra and (slot.extra.outcomes or slot.extra.children):
+                    self.holding[id] = slot
+
+    def subscribe(self, slot: Slot, topic: str, on: bool) -> None:
+        topics = slot.extras().topics
+        if on and topic not in topics:
+            topics.append(topic)
+            self.subscribers.setdefault(topic, {})[slot.id] = None
+        elif not on and topic in topics:
+            topics.remove(topic)
+            del self.subscribers[topic][slot.id]
+            if not self.subscribers[topic]:
+                del self.subscribers[topic]
+        self.touch(slot)
+
+    def keys_of(self, ids: Ints) -> Words:
+        if "awake" in vars(self) and len(ids) > 8:
+            found, rows = locate(self.awake.id_array, ids)
+            if len(found) == len(ids):
+                return self.awake.keys[rows]
+        return np.array([self.slots[id].key for id in ids.tolist()], np.uint64)
+
+    def touch(self, slot: Slot) -> None:
+        self._dirty.add(slot.id >> PAGE_BITS)
+
+    def touch_all(self, roster: Roster) -> None:
+        self._dirty.update(roster.pages)
+
+    def digest(self) -> bytes:
+        """Rehash the pages that were touched, so that sleepers cost nothing."""
+        for number in self._dirty:
+            if page := self._pages[number]:
+                self._tree.set(number, encoder.encode(page))
+            else:
+                del self._pages[number]
+                self._tree.set(number, None)
+        self._dirty.clear()
+        return self._tree.root()
+
+    def _file(self, slot: Slot) -> None:
+        if slot.wake == AWAKE:
+            self._awake[slot.id] = slot
+        elif slot.wake != UNTIL_MAIL:
+            self._timers.setdefault(slot.wake, {})[slot.id] = None
+        self.touch(slot)
+
+    def _unfile(self, slot: Slot) -> None:
+        if slot.wake == AWAKE:
+            del self._awake[slot.id]
+        elif slot.wake != UNTIL_MAIL:
+            del self._timers[slot.wake][slot.id]
+            if not self._timers[slot.wake]:
+                del self._timers[slot.wake]
+        self.touch(slot)
+
+    def _changed(self) -> None:
+        vars(self).pop("awake", None)

@@ -1,0 +1,125 @@
+"""The event loop on which effects run. Each is journalled before it is sent and when it is back."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.abc import TaskStatus
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from anyio.lowlevel import checkpoint
+
+from ..traces.errors import TickworkError
+from ..traces.records import Effect, Unfinished
+from ..traces.writer import Writer
+from .effects import EffectFunction
+from .errors import Breach, EffectFailed, Pause, RunFailed
+from .outside import SITE, Job, Site
+
+log = logging.getLogger("tickwork")
+
+
+class EffectLoop:
+    """It uses the caller's loop if given a portal to it, and otherwise a thread of its own."""
+
+    def __init__(self, site: Site, writer: Writer, portal: BlockingPortal | None) -> None:
+        self._site, self._writer = site, writer
+        self._thread = contextlib.ExitStack()
+        self._portal = portal or self._thread.enter_context(start_blocking_portal())
+        self._limits: dict[object, anyio.Semaphore] = {}
+        self._resources: dict[object, Any] = {}
+        self._entries: list[Unfinished] = []
+        self._halt: Exception | None = None  # once set, nothing more is sent
+        self._served, _ = self._portal.start_task(self._serve)
+        site._open = self._resource
+
+    def submit(self, jobs: list[Job]) -> Future[None]:
+        """Start a wave of effects. The future is done when all are back."""
+        done: Future[None] = Future()
+        self._portal.call(self._waves.start_soon, self._wave, jobs, done)
+        return done
+
+    def close(self) -> None:
+        with self._thread:
+            self._portal.call(self._waves.cancel_scope.cancel)
+            self._served.result()
+
+    async def _serve(self, task_status: TaskStatus[None]) -> None:
+        self._opening, self._closing = anyio.Lock(), anyio.Event()
+        async with anyio.create_task_group() as self._keepers:
+            async with anyio.create_task_group() as self._waves:
+                task_status.started()
+                await anyio.sleep_forever()
+            self._closing.set()
+
+    async def _resource(self, opener: Callable[[Site], Any]) -> Any:
+        async def keep(
+            task_status: TaskStatus[Any],
+        ) -> None:  # one task must both enter and exit it
+            async with opener(self._site) as resource:
+                task_status.started(resource)
+                await self._closing.wait()
+
+        if opener not in self._resources:
+            async with self._opening:
+                if opener not in self._resources:
+                    self._resources[opener] = await self._keepers.start(keep)
+        return self._resources[opener]
+
+    async def _wave(self, jobs: list[Job], done: Future[None]) -> None:
+        SITE.set(self._site)
+        unsettled = len(jobs)
+
+        async def run(job: Job) -> None:
+            nonlocal unsettled
+            try:
+                await self._perform(*job)
+                unsettled -= 1
+            except (Pause, TickworkError) as error:  # those under way still finish, and are kept
+                self._halt = self._halt or error
+
+        async with anyio.create_task_group() as group:
+            for job in jobs:
+                group.start_soon(run, job)
+        if unsettled:
+            done.set_exception(self._halt)
+        else:
+            done.set_result(None)
+
+    async def _perform(self, effect: Effect, function: EffectFunction[..., Any]) -> None:
+        if function not in self._limits:
+            self._limits[function] = anyio.Semaphore(function.limit)
+        async with self._limits[function]:
+            if self._halt:
+                raise self._halt
+            if not function.retry:  # one that may be sent twice needs no mark
+                await self._journal(Unfinished(effect.tick, effect=msgspec.structs.replace(effect)))
+            try:
+                effect.result = await function.perform(effect.request)
+            except EffectFailed as failure:
+                effect.error = str(failure)
+            except Pause:
+                self._writer.unjournal(effect)
+                raise
+            except TickworkError:
+                raise
+            except Breach as error:
+                raise RunFailed(f"tick {effect.tick}, agent {effect.agent}: {error}") from error
+            except Exception as error:  # noqa: BLE001
+                # Only the type is recorded: the text may hold a path, an address or a secret.
+                log.warning("tick %d: effect %s raised %r", effect.tick, effect.name, error)
+                effect.error = type(error).__name__
+        with anyio.CancelScope(shield=True):
+            await self._journal(Unfinished(effect.tick, effect=effect, answered=True))
+
+    async def _journal(self, entry: Unfinished) -> None:
+        """Entries made in one turn of the loop share one write to disk."""
+        batch = self._entries
+        batch.append(entry)
+        await checkpoint()
+        if batch is self._entries:
+            self._writer.journal(batch)
+            self._entries = []

@@ -1,0 +1,170 @@
+"""The INPUT phase: settings, actions and late replies from outside take effect."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ..traces.encoding import unpack
+from ..traces.errors import UsageError
+from ..traces.records import Action, Effect, Setting
+from .codecs import Source, Unfit, show
+from .cohorts import columns_of
+from .deferred import place
+from .errors import Breach, blame
+from .outbox import text
+from .scenario import ENTRY_KEYS, resolve_fields, system_switch, validate_world, whole_number
+from .schema import PLAIN, encoder, fields_of
+from .system_context import SystemContext
+from .values import TAG, Input, Message, Rejected, Reply
+
+if TYPE_CHECKING:
+    from .colony import Colony
+    from .moment import Moment
+
+
+def admit(now: "Moment") -> None:
+    for number, item in enumerate(now.admitted):
+        if isinstance(item, Setting):
+            change_setting(now.colony, item, True)
+            continue
+        try:
+            if isinstance(item, Effect):
+                _reply(now, number, item)
+            else:
+                _act(now, number, item)
+        except Exception as error:
+            raise blame(now.tick, f"input {number}", error) from error
+
+
+def to_action(colony: "Colony", value: Any, to: int | None) -> Action:
+    """The record of a value from outside, which may be a table with its class's name under "$"."""
+    try:
+        if isinstance(value, dict):
+            if TAG not in value:
+                raise Unfit(f'needs the name of its class, under "{TAG}"')
+            value = PLAIN.load(value, Source(find=colony.catalogue.find))
+        if not isinstance(value, Input if to is None else Message):
+            raise Unfit(f"must be {'an Input' if to is None else 'a Message'}, not {show(value)}")
+        if colony.catalogue.find(type(value).__name__) is not type(value):
+            raise Unfit(f"is not of the class {type(value).__name__} that the model defines")
+        stored = unpack(encoder.encode(fields_of(type(value)).fix(value, [])))
+    except Unfit as error:
+        raise UsageError(f"the input{': field' if error.path else ''} {error}") from None
+    return Action(
+        stored, None if to is None else whole_number("to", to, 0, colony.census.next_id - 1)
+    )
+
+
+class _InputContext(SystemContext):
+    number: int
+
+    def _cause(self) -> int:
+        return self.number
+
+
+def _act(now: "Moment", number: int, action: Action) -> None:
+    colony = now.colony
+    value = PLAIN.load(action.value, Source(find=colony.catalogue.find))
+    name = type(value).__name__
+    ctx = _InputContext(now, f"input {name}", ("input", name, now.tick, number))
+    ctx.number = number
+    if action.to is not None:
+        ctx.send(action.to, value)
+        return
+    handler = colony.schedule.handlers.get(type(value))
+    verdict = handler.method(colony.world, ctx, value) if handler else None
+    if isinstance(verdict, Rejected):
+        now.events.refused[number] = text("a reason", verdict.reason)
+    else:
+        now.inputs.append(value)
+
+
+def _reply(now: "Moment", number: int, effect: Effect) -> None:
+    _, function = now.colony.deferred.pending.pop(place(effect))
+    classes: list[type] = []
+    try:
+        result = (
+            None
+            if effect.error is not None
+            else PLAIN.fix(function.load_result(effect.result), classes)
+        )
+    except Unfit as error:
+        raise Breach(f"the result of effect {effect.name} comes as mail, so it {error}") from None
+    now.colony.catalogue.add_all(classes)
+    reply = Reply((effect.tick, effect.ordinal), result, effect.error)
+    now.outbox.add_from_world(f"effect {effect.name}", number, effect.agent, reply)
+
+
+def change_setting(colony: "Colony", setting: Setting, apply: bool) -> None:
+    """Check that a config key can change in mid-run and, with `apply`, change it."""
+    key, value = setting.key, setting.value
+    too_late = UsageError(f"{key} only affects set-up, which is over; start a new run to change it")
+    match key.split("."):
+        case ["seed"]:
+            seed = whole_number(key, value, 0, (1 << 64) - 1)
+            colony.seed = seed if apply else colony.seed
+        case ["systems", name]:
+            on = system_switch(name, value, colony.schedule)
+            if apply:
+                colony.disabled = sorted({*colony.disabled, name} - ({name} if on else set()))
+        case ["world", name, *_] if name == "kind" or name in colony.world.setup_only:
+            raise too_late
+        case ["world", name, *path]:
+            loaded = _loaded("world", colony.world, name, path, value)
+            validate_world(msgspec.structs.replace(colony.world, **{name: loaded}))
+            if apply:
+                setattr(colony.world, name, loaded)
+                vars(colony.world).clear()  # its cached properties
+        case ["agents", number, name] if number.isdecimal() and int(number) < len(
+            colony.census.groups
+        ):
+            if name in ENTRY_KEYS or name in colony.census.groups[int(number)].kind.setup_only:
+                raise too_late
+            _change_agents(colony, int(number), name, value, apply)
+        case _:
+            raise UsageError(
+                f"{key} cannot change in mid-run; "
+                "seed, world.FIELD, systems.NAME and agents.N.FIELD can"
+            )
+
+
+def _loaded(at: str, state: Any, name: str, path: list[str], value: object) -> Any:
+    record = fields_of(type(state))
+    if path and name in record.fields:
+        whole = inner = unpack(encoder.encode(getattr(state, name)))
+        for step in path[:-1]:
+            inner = inner.get(step) if isinstance(inner, dict) else None
+        if not isinstance(inner, dict):
+            raise UsageError(f"{at}.{name} has no table at {'.'.join(path)}")
+        inner[path[-1]], value = value, whole
+    try:
+        return record.load_some({name: value}, Source())[name]
+    except Unfit as error:
+        raise UsageError(str(error.under(at))) from None
+
+
+def _change_agents(colony: "Colony", number: int, name: str, value: object, apply: bool) -> None:
+    """Set a field of a group's living agents, and of those born to it later."""
+    census, at = colony.census, f"agents.{number}"
+    group = census.groups[number]
+    fields = resolve_fields(at, group.kind, {**group.fields, name: value}, [])
+    if not apply:
+        return
+    group.fields = fields
+    census.groups_changed()
+    slots = [slot for slot in census.actors.slots.values() if slot.group == number]
+    states = (
+        [census.cohorts[number].state]
+        if group.cohort
+        else [census.state_of(slot.id) for slot in slots]
+    )
+    is_column = (group.cohort or group.solo) and name in columns_of(group.kind)
+    for state in states:
+        loaded = _loaded(at, state, name, [], value)
+        if is_column:
+            getattr(state, name)[:] = loaded
+        else:
+            setattr(state, name, loaded)
+        getattr(state, "__dict__", {}).clear()
+    for slot in slots:
+        census.actors.touch(slot)

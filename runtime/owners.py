@@ -1,0 +1,83 @@
+"""Checking state after it may have changed: its types, and that no two fields share an object."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .codecs import Alias, Owned, Unfit
+from .errors import RunFailed
+from .schema import column, fields_of
+
+Owner = int | str  # an actor's id, or a phrase such as "the world"
+
+
+class Owners:
+    """Who holds each mutable object. A shared one would come back from a snapshot as two."""
+
+    def __init__(self) -> None:
+        self._held: dict[Owner, Owned] = {}  # keeps the objects alive, so their addresses hold
+        self._holder: dict[int, tuple[Owner, str]] = {}
+
+    def release(self, owners: Iterable[Owner]) -> None:
+        if self._held:
+            for owner in owners:
+                for item in self._held.pop(owner, ()):
+                    del self._holder[id(item)]
+
+    def check(self, tick: int, owners: Sequence[Owner], states: Sequence[Any]) -> None:
+        """Fix the fields of `states`, all of one class, in place. Release their owners first."""
+        cls = type(states[0])
+        aliases: list[tuple[Owner, str, object]] = []
+        for name, codec in fields_of(cls).fields.items():
+            values = column(states, name)
+            if len(values) > 1 and not codec.mutable and codec.all_fit(values):
+                continue
+            for owner, state, value in zip(owners, states, values, strict=True):
+                owned: Owned = []
+                try:
+                    fixed = codec.fix(value, owned)
+                except Unfit as error:
+                    raise _refusal(tick, owner, cls, str(error.under(name))) from None
+                except RecursionError:
+                    raise _refusal(
+                        tick, owner, cls, f"{name} contains itself, or nests too deep"
+                    ) from None
+                if fixed is not value:
+                    setattr(state, name, fixed)
+                for item in owned:
+                    if type(item) is Alias:
+                        aliases.append((owner, name, item.base))
+                    elif id(item) in self._holder:
+                        raise self._shared(tick, owner, cls, name, item)
+                    else:
+                        self._holder[id(item)] = owner, name
+                        self._held.setdefault(owner, []).append(item)
+        for owner, name, base in aliases:
+            if id(base) in self._holder:
+                raise self._shared(tick, owner, cls, name, base)
+        if cls.__struct_config__.dict:
+            for owner, state in zip(owners, states, strict=True):
+                for name in vars(state):
+                    if not isinstance(getattr(cls, name, None), functools.cached_property):
+                        raise _refusal(
+                            tick, owner, cls, f"{name} is not declared; give it a type in the class"
+                        )
+
+    def _shared(self, tick: int, owner: Owner, cls: type, name: str, item: object) -> RunFailed:
+        other, field = self._holder[id(item)]
+        place = (
+            "another place in itself"
+            if (other, field) == (owner, name)
+            else f"field {field} of {_name(other)}"
+        )
+        return _refusal(
+            tick, owner, cls, f"{name} shares a {type(item).__name__} with {place}; store a copy"
+        )
+
+
+def _name(owner: Owner) -> str:
+    return owner if isinstance(owner, str) else f"agent {owner}"
+
+
+def _refusal(tick: int, owner: Owner, cls: type, why: str) -> RunFailed:
+    return RunFailed(f"tick {tick}, {_name(owner)} ({cls.__name__}): field {why}")

@@ -1,0 +1,222 @@
+"""A config, checked and resolved: which world, which agents, and with what settings."""
+
+import collections
+import inspect
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..traces.encoding import unpack
+from ..traces.errors import UsageError
+from .codecs import SCALARS, ArrayOf, Source, Unfit, show
+from .errors import ModelError, nearest
+from .loader import Loader
+from .model import Agent, Cohort, World
+from .schedule import Schedule
+from .schema import encoder, fields_of
+
+MAX_AGENTS = 20_000_000
+MAX_TICKS = 10**15
+MAX_MICROSTEPS = 100_000
+DEFAULT_TICKS = 1000
+
+_KEYS = ("seed", "ticks", "world", "agents", "systems")
+ENTRY_KEYS = ("kind", "count", "lineage", "cohort")
+
+
+class Entry(NamedTuple):
+    """One `[[agents]]` table."""
+
+    kind: type[Agent] | type[Cohort]
+    count: int  # type: ignore[assignment]
+    lineage: str
+    cohort: bool
+    fields: dict[str, Any]
+
+
+class Scenario:
+    def __init__(self, config: Mapping[str, Any], loader: Loader) -> None:
+        self.loader = loader
+        for key in config:
+            if key not in _KEYS:
+                raise UsageError(f"unknown key {key!r}; {nearest(key, _KEYS)}")
+        self.seed = whole_number("seed", config.get("seed", 0), 0, (1 << 64) - 1)
+        self.ticks = whole_number("ticks", config.get("ticks", DEFAULT_TICKS), 0, MAX_TICKS)
+
+        table = _table("world", config.get("world", {"kind": World}))
+        self.world: type[World] = self._kind("world", table.pop("kind", None), World)
+        self.world_fields = resolve_fields("world", self.world, table, ["kind"])
+        validate_world(self.make_world())
+
+        self.schedule = Schedule(self.world)
+        self.systems = dict.fromkeys((system.name for system in self.schedule.systems), True)
+        for name, on in _table("systems", config.get("systems", {})).items():
+            self.systems[name] = system_switch(name, on, self.schedule)
+
+        tables = config.get("agents", [])
+        if not isinstance(tables, list | tuple):
+            raise UsageError("agents must be a list of tables: write [[agents]], with two brackets")
+        self.entries: list[Entry] = []
+        taken: collections.Counter[str] = collections.Counter()
+        for i, raw in enumerate(tables):
+            self.entries.append(self._entry(f"agents.{i}", raw, taken))
+        if (total := sum(entry.count for entry in self.entries)) > MAX_AGENTS:
+            raise UsageError(f"{total:,} agents is past the limit of {MAX_AGENTS:,}")
+
+    def make_world(self) -> World:
+        world: World = fields_of(self.world).load(self.world_fields, Source())
+        return world
+
+    def resolved(self) -> dict[str, Any]:
+        """A config that gives this scenario again, with its defaults written out."""
+        reference = self.loader.reference
+        return {
+            "seed": self.seed,
+            "ticks": self.ticks,
+            "world": {"kind": reference(self.world), **self.world_fields},
+            "systems": self.systems,
+            "agents": [
+                {
+                    "kind": reference(e.kind),
+                    "count": e.count,
+                    "lineage": e.lineage,
+                    "cohort": e.cohort,
+                    **e.fields,
+                }
+                for e in self.entries
+            ],
+        }
+
+    def _entry(self, at: str, raw: object, taken: collections.Counter[str]) -> Entry:
+        table = _table(at, raw)
+        kind = self._kind(at, table.pop("kind", None), Agent, Cohort)
+        check_kind(kind)
+        count = whole_number(f"{at}.count", table.pop("count", 1), 0, MAX_AGENTS)
+        cohort = _scalar(f"{at}.cohort", table.pop("cohort", issubclass(kind, Cohort)), bool)
+        if cohort and not issubclass(kind, Cohort):
+            raise UsageError(
+                f"{at}.cohort is true, but {kind.__name__} is an Agent and not a Cohort"
+            )
+        # By name and not by position, so that adding another kind moves no one's stream.
+        name = kind.__name__
+        lineage = _scalar(
+            f"{at}.lineage",
+            table.pop("lineage", f"{name}-{taken[name] + 1}" if taken[name] else name),
+            str,
+        )
+        if lineage != name and taken[lineage]:
+            raise UsageError(
+                f"{at}.lineage is {lineage!r}, as in an earlier entry; each needs its own"
+            )
+        taken.update({name, lineage})
+        return Entry(
+            kind, count, lineage, cohort, resolve_fields(at, kind, table, list(ENTRY_KEYS))
+        )
+
+    def _kind(self, at: str, given: object, *bases: type) -> Any:
+        if given is None:
+            raise UsageError(f"{at}.kind is missing: give a registered name, or file.py:Class")
+        try:
+            kind = (
+                given
+                if isinstance(given, type)
+                else self.loader.resolve(_scalar(f"{at}.kind", given, str))
+            )
+        except UsageError as error:
+            raise type(error)(
+                str(error) if str(error).startswith(at) else f"{at}.kind: {error}"
+            ) from error
+        if not (isinstance(kind, type) and issubclass(kind, bases)):
+            raise UsageError(
+                f"{at}.kind: {given} is no subclass of {' or '.join(b.__name__ for b in bases)}"
+            )
+        return kind
+
+
+def check_kind(kind: Any) -> None:
+    name = kind.__name__
+    if issubclass(kind, Cohort):
+        if inspect.iscoroutinefunction(kind.step):
+            raise ModelError(
+                f"{name}.step cannot be async, since it is a cohort's; use an Agent to await"
+            )
+        if getattr(kind, "on_failure", "stop") != "stop":
+            raise ModelError(
+                f"{name} is a cohort, so a failure is no one member's, and always stops the run"
+            )
+    else:
+        for method in (kind.step, kind.answer):
+            if not inspect.iscoroutinefunction(method):
+                raise ModelError(f"{name}.{method.__name__} must be declared with `async def`")
+        if kind.on_failure not in ("stop", "restart", "retire"):
+            raise ModelError(
+                f"{name}.on_failure must be 'stop', 'restart' or 'retire', with no annotation"
+            )
+    if inspect.iscoroutinefunction(kind.setup):
+        raise ModelError(f"{name}.setup cannot be async; await effects in its first step")
+
+
+def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]) -> dict[str, Any]:
+    """The given fields and the simple defaults, in their stored form and in the class's order."""
+    record = fields_of(kind)
+    for key in given:
+        if key not in record.fields:
+            raise UsageError(f"unknown key '{at}.{key}'; {nearest(key, [*record.fields, *others])}")
+    for name in record.required:
+        if name not in given:
+            raise UsageError(f"{at}.{name} is missing, and {kind.__name__} has no default for it")
+    defaults = {
+        field.name: field.default
+        for field in msgspec.structs.fields(kind)
+        if type(field.default) in SCALARS and field.default is not None and field.name not in others
+    }
+    resolved = {}
+    for name, codec in record.fields.items():
+        if name in given or name in defaults:
+            try:
+                value = codec.load(given.get(name, defaults.get(name)), Source())
+            except Unfit as error:
+                raise UsageError(str(error.under(f"{at}.{name}"))) from None
+            plain = value.tolist() if isinstance(codec, ArrayOf) else value
+            resolved[name] = unpack(
+                encoder.encode(list(plain) if hasattr(plain, "to_map") else plain)
+            )
+    return resolved
+
+
+def validate_world(world: World) -> None:
+    whole_number("world.micro_per_decision", world.micro_per_decision, 1, MAX_MICROSTEPS)
+    try:
+        world.validate()
+    except ValueError as error:
+        raise UsageError(f"world.{error}") from error
+
+
+def system_switch(name: str, on: object, schedule: Schedule) -> bool:
+    names = [system.name for system in schedule.systems]
+    if name not in names:
+        raise UsageError(f"unknown key 'systems.{name}'; {nearest(name, names)}")
+    return bool(_scalar(f"systems.{name}", on, bool))
+
+
+def whole_number(key: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise UsageError(f"{key} must be int, not {show(value)}")
+    number: int = value.__index__()
+    if not low <= number <= high:
+        raise UsageError(f"{key} must be from {low:,} to {high:,}, not {number:,}")
+    return number
+
+
+def _scalar(key: str, value: object, kind: type) -> Any:
+    try:
+        return SCALARS[kind].fix(value, [])
+    except Unfit as error:
+        raise UsageError(str(error.under(key))) from None
+
+
+def _table(key: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise UsageError(f"{key} must be a table, not {show(value)}")
+    return dict(value)

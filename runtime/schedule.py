@@ -1,0 +1,73 @@
+"""The order in which a world's systems and handlers run."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .errors import ModelError
+from .model import HandlerMark, Phase, SystemMark, World
+from .values import Input
+
+
+class System(NamedTuple):
+    phase: Phase
+    priority: int
+    name: str
+    method: Callable[..., Any]
+
+
+class Handler(NamedTuple):
+    priority: int
+    name: str  # of the kind that it handles
+    kind: type
+    batch: bool
+    method: Callable[..., Any]
+
+
+class Schedule:
+    def __init__(self, world: type[World]) -> None:
+        systems: dict[SystemMark, System] = {}
+        self.handlers: dict[type, Handler] = {}
+        for name, method in inspect.getmembers(world, inspect.isfunction):
+            # An override keeps its place in the schedule, unless it is marked afresh.
+            versions = (vars(base).get(name) for base in world.__mro__)
+            for mark in next((v.marks for v in versions if v and hasattr(v, "marks")), ()):
+                if isinstance(mark, HandlerMark):
+                    self._add_handler(mark, method)
+                elif rival := systems.get(mark):
+                    raise ModelError(
+                        f"systems {rival.method.__name__} and {name} of {world.__name__} have "
+                        "the same phase, priority and name, so their order is open; "
+                        "change one's name or priority"
+                    )
+                else:
+                    _expect(method, "ctx")
+                    systems[mark] = System(mark.phase, mark.priority, mark.name, method)
+        self.systems = [systems[mark] for mark in sorted(systems)]
+
+    def _add_handler(self, mark: HandlerMark, method: Callable[..., Any]) -> None:
+        kind = mark.kind
+        if rival := self.handlers.get(kind):
+            raise ModelError(
+                f"{rival.method.__name__} and {method.__name__} both handle {kind.__name__}"
+            )
+        if inspect.iscoroutinefunction(method):
+            raise ModelError(
+                f"handler {method.__qualname__} cannot be async; await effects in a system"
+            )
+        takes = (
+            ["input"]
+            if issubclass(kind, Input)
+            else ["batch"]
+            if mark.batch
+            else ["actor", "intent"]
+        )
+        _expect(method, "ctx", *takes)
+        self.handlers[kind] = Handler(mark.priority, kind.__name__, kind, mark.batch, method)
+
+
+def _expect(method: Callable[..., Any], *names: str) -> None:
+    try:
+        inspect.signature(method).bind("self", *names)
+    except TypeError:
+        raise ModelError(f"{method.__qualname__} must take (self, {', '.join(names)})") from None

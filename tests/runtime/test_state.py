@@ -1,0 +1,229 @@
+import collections
+import dataclasses
+import enum
+import math
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import pytest
+
+import tickwork
+from tickwork import (
+    Agent,
+    Cohort,
+    Floats,
+    Intent,
+    Log,
+    RunFailed,
+    Value,
+    World,
+    column,
+    field,
+    handles,
+)
+from tickwork.runtime import snapshots
+
+
+class Mood(enum.Enum):
+    CALM = "calm"
+    WILD = "wild"
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+
+
+@dataclasses.dataclass
+class Plan:
+    steps: list[Point]
+    next: "Plan | None" = None
+
+
+class Apple(Value):
+    mass: float
+
+
+class Stone(Value):
+    mass: float
+
+
+class Everything(Agent):
+    real: float = 0
+    whole: int = 0
+    mood: Mood = Mood.CALM
+    side: Literal["left", "right"] = "left"
+    order: dict[str, float] = {}
+    seen: dict[tuple[int, int], Mood] = {}
+    plan: Plan | None = None
+    held: Apple | Stone | None = None
+    either: int | str = 0
+    weights: Floats = field(default_factory=lambda: np.zeros((2, 2)))
+    diary: Log[tuple[int, Floats]] = field(default_factory=Log)
+
+    async def step(self, ctx):
+        self.real, self.whole, self.mood = 1, np.int32(ctx.tick), Mood.WILD
+        self.order = {"z": 1, "a": np.float32(0.5), "m": -math.inf}
+        self.seen[np.int64(ctx.tick), 0] = Mood.CALM
+        self.plan = Plan([Point(1, -0.0)], self.plan)
+        self.held, self.either = Stone(2), str(ctx.tick)
+        self.weights = np.arange(4).reshape(2, 2).T
+        self.diary.extend((n, np.full(3, n)) for n in range(25))
+
+
+def test_values_take_their_declared_types_and_come_back_the_same(play):
+    run = play(World, (Everything, 2))
+    restored = snapshots.restore(snapshots.take(run.colony), run.loader)
+    live, back = (colony.census.state_of(1) for colony in (run.colony, restored))
+    assert repr(live) == repr(back)
+    assert repr((live.real, live.whole, live.order, live.held, live.plan.steps)) == (
+        "(1.0, 3, {'z': 1.0, 'a': 0.5, 'm': -inf}, Stone(mass=2.0), [Point(x=1.0, y=-0.0)])"
+    )
+    assert back.weights.tolist() == [[0.0, 2.0], [1.0, 3.0]]
+    assert repr(list(back.diary)) == repr(list(live.diary))
+    assert len(back.diary) == 75
+
+
+SHARED = []
+
+
+class Push(Intent):
+    force: float = 0.0
+
+
+class Inner(msgspec.Struct):
+    depth: int = 0
+
+
+class Board(World):
+    score: int = 0
+    names: list[str] = field(default_factory=lambda: ["a"])
+    piles: dict[str, list[int]] = field(default_factory=lambda: {"a": [1]})
+    grid: Floats = field(default_factory=lambda: np.zeros(3))
+    inner: Inner = field(default_factory=Inner)
+
+    def bump(self):
+        self.score += 1
+
+    @handles(Push)
+    def push(self, ctx, actor, intent):
+        self.grid += 1
+        self.names.append("b")
+
+
+FAULTS = {
+    "real = math.nan": "field real is NaN",
+    "weights[1, 0] = math.nan": r"field weights\[1, 0\] is NaN",
+    "order['k'] = math.nan": r"field order\['k'\] is NaN",
+    "whole = 1.5": "field whole must be int, not float 1.5",
+    "whole = True": "field whole must be int, not bool",
+    "whole = 1 << 70": "field whole does not fit",
+    "either = '\\ud800'": "field either holds a lone surrogate",
+    "side = 'up'": "field side must be 'left' or 'right'",
+    "order = {1, 2}": r"field order must be dict\[str, float\], not set",
+    "order = collections.defaultdict(float)": "field order must be .* not defaultdict",
+    "plan = Plan(SHARED)": "field plan shares a list with field plan of agent 0",
+    "plan = Plan([]); self.plan.next = self.plan": "field plan contains itself",
+    "weights = np.array(['a'])": "field weights must be an array of float64",
+    "extra = 1": "AttributeError.*extra.*declared",
+    "real = ctx.intend(Push(math.nan)) or 0": "in Push, field force is NaN",
+    "real = ctx.intend('push') or 0": "is not an instance of a subclass of Intent",
+    "real = ctx.send(77, Push())": "never been an agent 77",
+    "real = ctx.view.score = 1": "wrote to ctx.view.score",
+    "real = ctx.view.bump()": "wrote to ctx.view.score",
+    "real = ctx.view.names.append('x')": "wrote to ctx.view.names",
+    "real = ctx.view.piles['a'][0] = 2": "wrote to ctx.view.piles",
+    "real = ctx.view.inner.depth = 2": "wrote to ctx.view.inner.depth",
+    "real = ctx.view.grid[0] = 2": "wrote to ctx.view.grid",
+}
+
+
+class Faulty(Everything):
+    fault: str = ""
+
+    async def step(self, ctx):
+        if ctx.tick == 2 and (ctx.id == 1 or "SHARED" in self.fault):
+            exec(f"self.{self.fault}")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_names_the_tick_the_agent_and_the_field(start, fault):
+    run = start(Board, {"kind": Faulty, "count": 3, "fault": fault})
+    with pytest.raises(RunFailed, match=f"tick 2, agent 1.*{FAULTS[fault]}"):
+        run.step(3)
+
+
+class Keeper(Agent):
+    names: list[str] = []
+    grid: Floats | None = None
+    inner: Inner | None = None
+
+    async def step(self, ctx):
+        self.names, self.grid, self.inner = ctx.view.names, ctx.view.grid, ctx.view.inner
+        ctx.intend(Push())
+
+
+def test_what_is_kept_from_the_view_is_a_copy_as_of_that_step(play):
+    keeper = play(Board, (Keeper, 2), ticks=1).agent(1)
+    assert (keeper.names, keeper.grid.tolist(), keeper.inner) == (["a"], [0, 0, 0], Inner())
+
+
+def test_a_world_may_not_alias_an_array_or_keep_undeclared_state(start):
+    class Aliased(Board):
+        part: Floats | None = None
+
+        def setup(self, ctx):
+            self.part = self.grid[1:]
+
+    class Sloppy(Board):
+        def setup(self, ctx):
+            self.scroe = 1
+
+    with pytest.raises(
+        RunFailed, match=r"tick 0, the world.*field part shares a ndarray with field grid"
+    ):
+        start(Aliased)
+    with pytest.raises(RunFailed, match="field scroe is not declared"):
+        start(Sloppy)
+
+
+def test_a_nan_in_a_cohort_names_its_member(start):
+    class Swarm(Cohort):
+        heat: Floats = column(1)
+
+        def step(self, ctx):
+            self.heat[2] = math.nan
+
+    with pytest.raises(RunFailed, match=r"tick 1, cohort Swarm.*field heat\[2\] is NaN.*agent 7"):
+        start(World, (Agent, 5), (Swarm, 4)).step()
+
+
+@pytest.mark.parametrize(
+    ("hint", "why"),
+    [
+        (set[int], "no fixed order"),
+        (list, "say what it holds"),
+        (collections.deque[int], "cannot be stored"),
+        (list[int] | tuple[int], "stored alike"),
+    ],
+)
+def test_a_type_that_cannot_be_stored_is_refused_before_the_run(start, hint, why):
+    kind = msgspec.defstruct("Odd", [("things", hint, None)], bases=(Agent,))
+    with pytest.raises(tickwork.UsageError, match=f"field things of Odd: .*{why}"):
+        start(World, (kind, 1))
+
+
+class Dormant(Agent):
+    n: int = 0
+
+    async def step(self, ctx):
+        self.n += 1
+        if ctx.rng.chance(0.3):
+            ctx.stop()
+        ctx.sleep(1 + ctx.rng.below(4) if ctx.id % 150 == 0 else None)
+
+
+def test_the_digest_kept_up_page_by_page_is_the_digest_of_the_whole(play):
+    run = play(World, (Dormant, 8300), ticks=6)  # `play` restores and rehashes at every tick
+    assert 0 < sum(slot.agent.n > 1 for slot in run.colony.census.actors.slots.values()) < 60

@@ -1,0 +1,1 @@
+"""A village through its seasons."""
