@@ -43,8 +43,13 @@ class Kernel(Generic[P, R]):
 
         return compiler.dispatcher(self.function)
 
+    @functools.cached_property
+    def interpreted(self) -> bool:
+        """Whether NUMBA_DISABLE_JIT has turned the compiler off."""
+        return self.compiled is self.function
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if self.compiled is self.function:  # NUMBA_DISABLE_JIT
+        if self.interpreted:
             return self.function(*args, **kwargs)
         if kwargs:
             raise TypeError(f"kernel {self.function.__name__} takes its arguments by position")
