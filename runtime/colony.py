@@ -1,5 +1,6 @@
 """A colony and its tick: a pure function of the state before it, the seed and the tick's inputs."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -14,6 +15,7 @@ from .decide import decide
 from .deferred import Deferred, place
 from .effects import Door
 from .errors import blame
+from .guard import Guard
 from .hashing import stable_hash
 from .model import Phase, World
 from .moment import Moment
@@ -72,14 +74,24 @@ class Colony:
             key, count = stable_hash("founder", entry.lineage), entry.count
             colony.census.expect(0, [group] * count, [WORLD] * count, [key] * count)
         now = Moment(colony, 0, (), door)
-        _run(now, SystemContext(now, "system setup", ("setup",)), type(colony.world).setup)
-        lifecycle.settle(now)
+        with colony.guard:
+            _run(now, SystemContext(now, "system setup", ("setup",)), type(colony.world).setup)
+            lifecycle.settle(now)
         colony._commit(now, BEFORE_TICK_0)
         return colony
 
     def step(self, admitted: Sequence[Admitted], door: Door) -> TickRecord:
         """Run one tick. If it raises, the colony is half-changed and must be dropped."""
         now = Moment(self, self.tick + 1, admitted, door)
+        with self.guard:
+            self._run_phases(now)
+        return self._commit(now, self.record.digests.chain)
+
+    @functools.cached_property
+    def guard(self) -> Guard:
+        return Guard([type(self.world), *(group.kind for group in self.census.groups)])
+
+    def _run_phases(self, now: Moment) -> None:
         census = self.census
         for phase, steps in self._plan:
             for microstep in range(self.world.micro_per_decision if phase is Phase.WORLD else 1):
@@ -91,7 +103,6 @@ class Colony:
                         _run(now, SystemContext(now, f"system {name}", path, microstep), method)
             if census.nursery.keys or census.leaving:
                 lifecycle.settle(now)
-        return self._commit(now, self.record.digests.chain)
 
     def view(self, path: str) -> Any:
         try:

@@ -79,7 +79,14 @@ def is_breach(error: BaseException) -> bool:
 
 
 def _wanted_a_loop(error: BaseException) -> bool:
-    return isinstance(error, RuntimeError) and "event loop" in str(error)
+    """With no loop to find, async libraries fail in many ways, but each from its own code."""
+    passed = {
+        str(frame.f_globals.get("__name__")).partition(".")[0]
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    }
+    return not passed.isdisjoint(("asyncio", "anyio", "trio", "sniffio")) or (
+        isinstance(error, RuntimeError) and "event loop" in str(error)
+    )
 
 
 def source_line(error: BaseException) -> str:
