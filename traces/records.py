@@ -69,6 +69,14 @@ class Inputs(Record):
     effects: list[Effect] = []
 
 
+class Parent(Record):
+    """The trace that a fork branched from, and the last tick that they share."""
+
+    file: str  # its name, without the folder
+    tick: int
+    digest: str
+
+
 class Provenance(Record):
     """All that is needed to repeat a run. None of it enters a digest."""
 
@@ -84,6 +92,7 @@ class Provenance(Record):
     model_files: dict[str, str]  # the hash of each, by its path under the model's folder
     model_folder: str  # relative to where the run began, or else to the top of the model's files
     schedule: dict[int, list[Admitted]] = {}  # inputs that were fixed beforehand, by tick
+    parent: Parent | None = None
 
 
 class Unfinished(Record):
@@ -93,6 +102,9 @@ class Unfinished(Record):
     admitted: list[Admitted] = []
     effect: Effect | None = None
     answered: bool = False
+    # A fork inherits its parent's late effects, and must not see one end sooner than it did there.
+    due: int = 0  # the first tick that may admit its reply
+    unsent: bool = False  # it only holds the effect back until then
 
 
 class IntentBlock(Record):
