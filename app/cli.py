@@ -53,7 +53,7 @@ def _dispatch(args: list[str]) -> int:
         output.fail(str(error), error.details(), as_json)
         return error.exit_status
     except typer.TyperException as error:
-        output.fail(f"{error.format_message()} See tickwork --help.", {}, as_json)
+        output.fail(f"{error.format_message().rstrip('.')}; see tickwork --help", {}, as_json)
         return 2
     except MemoryError:
         output.fail("out of memory", {}, as_json)

@@ -61,5 +61,11 @@ def row(goats, regrowth, ticks):
 if __name__ == "__main__":
     traced(EXAMPLES / "commons/herd.toml", 2)  # compile
     cases = [(10_000, 15_000, 200), (10_000, 30, 200), (100, 150, 3000)]
-    header = ["goats", "regrowth", f"Mesa {mesa.__version__}, µs per agent-step", "async agents", "cohort"]
+    header = [
+        "goats",
+        "regrowth",
+        f"Mesa {mesa.__version__}, µs per agent-step",
+        "async agents",
+        "cohort",
+    ]
     print_table(header, (row(*case) for case in cases))

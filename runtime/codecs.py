@@ -5,7 +5,9 @@
 """
 
 import enum
+import operator
 import reprlib
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -95,7 +97,7 @@ class Scalar(Codec):
     def __init__(self, kind: type, *like: type, dtype: type | None = None) -> None:
         self.name = "None" if kind is type(None) else kind.__name__
         self.types, self.form, self.dtype = (kind,), kind, dtype
-        self._kind, self._only, self._like = kind, {kind}, (kind, *like)
+        self._kind, self._like = kind, (kind, *like)
 
     def fix(self, value: Any, owned: Owned) -> Any:
         kind = self._kind
@@ -118,14 +120,22 @@ class Scalar(Codec):
 
     def all_fit(self, values: Any) -> bool:
         kind = self._kind
-        if set(map(type, values)) != self._only:
-            return not values
+        if operator.countOf(map(type, values), kind) != len(values):
+            return False
         if kind is int:
-            return min(values) >= INT_MIN and max(values) <= INT_MAX  # type: ignore[no-any-return]
+            return _in_range(values)
         if kind is float:
             whole = sum(values)
             return bool(whole == whole)
         return kind is not str or _encodes("".join(values))
+
+
+def _in_range(numbers: Any) -> bool:
+    try:
+        struct.pack(f"{len(numbers)}q", *numbers)  # a third of the cost of min and max
+    except struct.error:
+        return False
+    return True
 
 
 def _encodes(text: str) -> bool:
@@ -298,7 +308,8 @@ class ArrayOf(Codec):
     def fix(self, value: Any, owned: Owned) -> Any:
         if type(value) is not np.ndarray:
             raise self.wrong(value)
-        array = self.cast(value)
+        whole = value.dtype is self.element and self.element.kind != "f"
+        array = value if whole else self.cast(value)
         flags = array.flags
         if not (flags.owndata and flags.c_contiguous and flags.writeable == self.mutable):
             if self.mutable and flags.writeable and array.base is not None:

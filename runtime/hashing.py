@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Words
 from .bits import MASK, to_bits, to_word
-from .jit import portable
+from .jit import Kernel, portable
 
 Key: TypeAlias = "bool | int | float | str | bytes | tuple[Key, ...] | None"
 
@@ -80,9 +80,18 @@ def derive(seed: int, word: int) -> int:
     return child
 
 
+@Kernel
+def _mix_each(words: Words) -> None:
+    for i in range(len(words)):
+        words[i] = mix(words[i])
+
+
 def derive_all(seeds: int | Words, words: int | Words) -> Words:
     """`derive`, where either side or both are arrays."""
     salted: Words = _salt(seeds) ^ words
+    if Kernel.in_use:
+        _mix_each.compiled(salted)
+        return salted
     if len(salted) < _FEW:
         return np.array([mix(word) for word in salted.tolist()], np.uint64)
     return mix(salted)

@@ -33,6 +33,9 @@ class Lent:
 class Kernel(Generic[P, R]):
     """A function compiled on first use, with strict IEEE arithmetic, and cached on disk."""
 
+    #: Whether one has been compiled in this process, so that Numba's start-up is paid already.
+    in_use = False
+
     def __init__(self, function: Callable[P, R]) -> None:
         self.function = function
         functools.update_wrapper(self, function)
@@ -41,7 +44,9 @@ class Kernel(Generic[P, R]):
     def compiled(self) -> Any:
         from . import compiler
 
-        return compiler.dispatcher(self.function)
+        compiled = compiler.dispatcher(self.function)
+        Kernel.in_use = compiled is not self.function
+        return compiled
 
     @functools.cached_property
     def interpreted(self) -> bool:
@@ -53,11 +58,14 @@ class Kernel(Generic[P, R]):
             return self.function(*args, **kwargs)
         if kwargs:
             raise TypeError(f"kernel {self.function.__name__} takes its arguments by position")
-        passed = [arg.lend() if isinstance(arg, Lent) else arg for arg in args]
+        passed, loans = list(args), []
+        for at, arg in enumerate(args):
+            if isinstance(arg, Lent):
+                passed[at] = arg.lend()
+                loans.append((arg, passed[at]))
         result: R = self.compiled(*passed)
-        for arg, lent in zip(args, passed, strict=True):
-            if arg is not lent:
-                arg.reclaim(lent)  # type: ignore[attr-defined]
+        for owner, lent in loans:
+            owner.reclaim(lent)
         return result
 
 

@@ -28,12 +28,12 @@ class Owners:
         """Fix the fields of `states`, all of one class, in place. Release their owners first."""
         cls = type(states[0])
         aliases: list[tuple[Owner, str, object]] = []
+        owned: Owned = []
         for name, codec in fields_of(cls).fields.items():
-            values = column(states, name)
-            if len(values) > 1 and not codec.mutable and codec.all_fit(values):
+            if len(states) > 2 and not codec.mutable and codec.all_fit(column(states, name)):
                 continue
-            for owner, state, value in zip(owners, states, values, strict=True):
-                owned: Owned = []
+            for at, state in enumerate(states):
+                owner, value = owners[at], getattr(state, name)
                 try:
                     fixed = codec.fix(value, owned)
                 except Unfit as error:
@@ -44,7 +44,8 @@ class Owners:
                     ) from None
                 if fixed is not value:
                     setattr(state, name, fixed)
-                for item in owned:
+                while owned:
+                    item = owned.pop()
                     if type(item) is Alias:
                         aliases.append((owner, name, item.base))
                     elif id(item) in self._holder:
@@ -57,7 +58,7 @@ class Owners:
                 raise self._shared(tick, owner, cls, name, base)
         if cls.__struct_config__.dict:
             for owner, state in zip(owners, states, strict=True):
-                for name in vars(state):
+                for name in state.__dict__:
                     if not isinstance(getattr(cls, name, None), functools.cached_property):
                         raise _refusal(
                             tick, owner, cls, f"{name} is not declared; give it a type in the class"

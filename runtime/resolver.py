@@ -119,12 +119,15 @@ def _one_by_one(
         raise blame(
             now.tick, f"the handler of {handler.name} for agent {ctx._cause()}", error
         ) from error
-    kinds = set(map(type, said))
+    spoken = [verdict for verdict in said if verdict is not None]
+    rejections = [verdict for verdict in spoken if type(verdict) is Rejected]
     try:
-        if Rejected in kinds:
-            at = [i for i, verdict in enumerate(said) if type(verdict) is Rejected]
-            _reject_each(verdicts, order[at], [said[i] for i in at])
-        if kinds - {Rejected, type(None)}:
+        if rejections:
+            rejected = np.frombuffer(
+                bytes([type(verdict) is Rejected for verdict in said]), np.bool_
+            )
+            _reject_each(verdicts, order[rejected], rejections)
+        if len(spoken) > len(rejections):
             results = [
                 None if type(said[i]) is Rejected else said[i] for i in order.argsort().tolist()
             ]
@@ -139,7 +142,8 @@ def _one_by_one(
 
 
 def _reject_each(verdicts: Verdicts, rows: Ints, rejections: list[Rejected]) -> None:
-    distinct = dict.fromkeys(rejections)
+    alike = rejections.count(rejections[0]) == len(rejections)
+    distinct = rejections[:1] if alike else dict.fromkeys(rejections)
     for rejection in distinct:
         SCALARS[str].fix(rejection.reason, [])
         SCALARS[int].fix(rejection.winner, [])

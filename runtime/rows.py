@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -158,11 +159,10 @@ def pick(cells: Cells, index: Ints) -> Any:
 
 def by_kind(values: list[Any]) -> dict[type, Sequence[int]]:
     """The places of each class's instances in `values`."""
+    if values and operator.countOf(map(type, values), type(values[0])) == len(values):
+        return {type(values[0]): range(len(values))}
     kinds = list(map(type, values))
-    distinct = dict.fromkeys(kinds)
-    if len(distinct) == 1:
-        return {kinds[0]: range(len(kinds))}
-    places: dict[type, Any] = {kind: [] for kind in distinct}
+    places: dict[type, Any] = {kind: [] for kind in dict.fromkeys(kinds)}
     for place, kind in enumerate(kinds):
         places[kind].append(place)
     return places

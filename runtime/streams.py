@@ -34,8 +34,8 @@ def _vectorised(draw: Callable[..., Any], gives: type, *takes: type) -> Callable
         out: Array = np.empty(len(streams), gives)
         columns: list[Array] = []
         for arg, dtype in zip(args, takes, strict=True):
-            row = np.shape(arg)[-1:] if draw is Rng.weighted else ()
-            columns.append(np.empty((len(out), *row), dtype))
+            shape = (len(out), np.shape(arg)[-1]) if draw is Rng.weighted else out.shape
+            columns.append(np.empty(shape, dtype))
             np.copyto(columns[-1], arg)
         compiled(streams, out, *columns)
         return out

@@ -1,5 +1,6 @@
 """MessagePack, with arrays and columns as little-endian bytes inside it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -11,15 +12,21 @@ from numpy.typing import NDArray
 Column: TypeAlias = Any
 
 ARRAY = "$array"
-SHORT = 64
+SHORT = 256
 
 _WIDTHS = [(np.dtype(f"<i{size}"), 1 << (8 * size - 1)) for size in (1, 2, 4, 8)]
 
 
+@functools.cache
+def _little_endian(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], str]:
+    little = dtype.newbyteorder("<")
+    return little, little.str
+
+
 def array_to_map(array: NDArray[Any]) -> dict[str, Any]:
-    little = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-    data = little.reshape(-1).view(np.uint8).data
-    return {ARRAY: little.dtype.str, "shape": array.shape, "data": data}
+    little, name = _little_endian(array.dtype)
+    data = np.ascontiguousarray(array, little).data
+    return {ARRAY: name, "shape": array.shape, "data": data}
 
 
 def is_array(raw: object) -> bool:

@@ -3,7 +3,17 @@
 import numpy as np
 from commons import Graze, Pasture
 
-from tickwork import Batch, Bools, Cohort, CohortContext, Ints, SystemContext, column, handles, kernel
+from tickwork import (
+    Batch,
+    Bools,
+    Cohort,
+    CohortContext,
+    Ints,
+    SystemContext,
+    column,
+    handles,
+    kernel,
+)
 
 
 class Goats(Cohort):

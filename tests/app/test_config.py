@@ -1,0 +1,75 @@
+import pytest
+
+import tickwork
+from tickwork.app.config import parse_overrides
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("sede=1", "unknown key 'sede'; did you mean 'seed'"),
+        ("agents.0.cuont=1", "unknown key 'agents.0.cuont'; did you mean 'count'"),
+        ("systems.regro=false", "did you mean 'regrow'"),
+        ("systems.regrow=no", "systems.regrow must be bool, not str 'no'"),
+        ("world.regrowth=1.5", "world.regrowth must be int, not float 1.5"),
+        ("world.regrowth=true", "world.regrowth must be int, not bool"),
+        ("seed=-1", "seed must be from 0 to"),
+        ("ticks=ten", "ticks must be int, not str 'ten'"),
+        ("agents.0.count=1_000_000_000", "must be from 0 to 20,000,000"),
+        ("world.micro_per_decision=0", "must be from 1 to"),
+        ("agents.1.count=1", "agents has 1 entries"),
+        ("seed.x=1", "seed is not a table"),
+        ("agents=3", r"write \[\[agents\]\]"),
+        ("world.kind=commons.py:Pastur", "did you mean 'Pasture'"),
+        ("world.kind=commons.py:Goat", "no subclass of World"),
+        ("world.kind=nowhere.py:Pasture", "no model file nowhere.py"),
+        ("world.kind=strta", "did you mean 'strata'"),
+        ("agents.0.cohort=true", "not a Cohort"),
+        ("seed", "takes KEY=VALUE"),
+    ],
+)
+def test_a_bad_key_or_value_is_named_and_leaves_no_trace(folder, override, message):
+    with pytest.raises(tickwork.UsageError, match=message):
+        tickwork.run("commons.toml", set=[override], out="a")
+    assert not list(folder.glob("a*"))
+
+
+def test_a_config_saved_by_notepad_runs_the_same(folder):
+    for name in ("commons.toml", "commons.py"):
+        text = (folder / name).read_text()
+        (folder / "windows").mkdir(exist_ok=True)
+        (folder / "windows" / name).write_text(text, "utf-8-sig", newline="\r\n")
+    assert tickwork.run("windows/commons.toml").digest == tickwork.run("commons.toml").digest
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("seed = 1".encode("utf-16"), "save it as UTF-8"),
+        (b"seed = \n", "not valid TOML.*line 1"),
+        (b"seed = " + b"[" * 5000, "nests too deep|not valid TOML"),
+    ],
+)
+def test_a_file_that_is_no_config_says_why(folder, content, message):
+    (folder / "bad.toml").write_bytes(content)
+    with pytest.raises(tickwork.UsageError, match=message):
+        tickwork.run("bad.toml")
+
+
+def test_a_missing_file_suggests_the_nearest(folder):
+    with pytest.raises(tickwork.UsageError, match=r"did you mean 'commons\.toml'"):
+        tickwork.run("common.toml")
+
+
+def test_a_model_file_that_fails_to_load_names_the_line(folder):
+    (folder / "commons.py").write_text("x = 1\nundefined\n")
+    with pytest.raises(tickwork.UsageError, match=r"NameError.*\(commons.py, line 2\)"):
+        tickwork.run("commons.toml")
+
+
+def test_an_override_is_toml_or_else_a_word():
+    given = ["a=1", "b = 1.5", "c=word", 'd="7"', "e=[1, 2]", "f=2027-01-02", "g=x=y", "h=1\ni=2"]
+    assert parse_overrides(given) == {
+        **{"a": 1, "b": 1.5, "c": "word", "d": "7", "e": [1, 2]},
+        **{"f": "2027-01-02", "g": "x=y", "h": "1\ni=2"},
+    }
