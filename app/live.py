@@ -110,7 +110,11 @@ class Run:
 
     @classmethod
     def reopen(
-        cls, path: PathLike, code: PathLike | None = None, portal: "BlockingPortal | None" = None
+        cls,
+        path: PathLike,
+        code: PathLike | None = None,
+        portal: "BlockingPortal | None" = None,
+        loader: Loader | None = None,
     ) -> Self:
         with opened(path) as trace, contextlib.ExitStack() as on_error:
             trace.head, trace.provenance  # noqa: B018
@@ -118,7 +122,7 @@ class Run:
             on_error.callback(writer.close)
             trace.refresh()
             provenance, last = trace.provenance, trace.head.tick
-            loader = provenances.loader_for(trace, code)
+            loader = loader or provenances.loader_for(trace, code)
             run = cls(writer, provenance, loader, trace.journal(), portal)
             if last >= 0:
                 # Changed code must give the whole past too, or the trace would not replay.

@@ -64,7 +64,11 @@ def loader_for(trace: Trace, code: str | os.PathLike[str] | None) -> Loader:
     if not fence.is_dir():
         raise UsageError(f"--code {code}: no such folder")
     folders = [fence / provenance.model_folder, fence, trace.path.resolve().parent]
-    places = [(folder, fence) for folder in folders if folder.resolve().is_relative_to(fence)]
+    places = [
+        (folder, fence)
+        for folder in folders
+        if folder.resolve().is_relative_to(fence) and folder.is_dir()
+    ]
     if code is None and (script := getattr(sys.modules["__main__"], "__file__", None)):
         beside = Path(script).resolve()
         if beside.name in provenance.model_files:  # the script that is running made this trace

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..traces.encoding import array_from_map, is_array
+from ..traces.plain import LOG, log_items
 from .arrays import Array, read_only
-from .log import LOG, Log, log_items
+from .log import Log
 
 Owned = list[Any]  # the mutable objects met on the way, which no other owner may hold
 

@@ -6,6 +6,7 @@ import msgspec
 
 from ..traces.encoding import unpack
 from ..traces.errors import UsageError
+from ..traces.plain import TAG
 from ..traces.records import Action, Effect, Setting
 from .codecs import Source, Unfit, show
 from .cohorts import columns_of
@@ -15,7 +16,7 @@ from .outbox import text
 from .scenario import ENTRY_KEYS, resolve_fields, system_switch, validate_world, whole_number
 from .schema import PLAIN, encoder, fields_of
 from .system_context import SystemContext
-from .values import TAG, Input, Message, Rejected, Reply
+from .values import Input, Message, Rejected, Reply
 
 if TYPE_CHECKING:
     from .colony import Colony
@@ -69,7 +70,10 @@ def _act(now: "Moment", number: int, action: Action) -> None:
     ctx = _InputContext(now, f"input {name}", ("input", name, now.tick, number))
     ctx.number = number
     if action.to is not None:
-        ctx.send(action.to, value)
+        if action.to < colony.census.next_id:
+            ctx.send(action.to, value)
+        else:  # it carried over from the parent of a fork
+            now.events.refused[number] = "no such agent"
         return
     handler = colony.schedule.handlers.get(type(value))
     verdict = handler.method(colony.world, ctx, value) if handler else None

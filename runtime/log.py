@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
-from ..traces.encoding import pack, unpack
+from ..traces.encoding import pack
+from ..traces.plain import LOG
 from ..traces.records import digest
 
 T = TypeVar("T")
 
-LOG = "$log"
 CHUNK = 32
 
 
@@ -54,12 +54,3 @@ class Log(Sequence[T]):
             last = digest(blob)
             self.blobs[last] = blob
         return {LOG: last, "tail": self.items[sealed:]}
-
-
-def log_items(raw: dict[str, Any], blobs: dict[bytes, bytes]) -> list[Any]:
-    """The stored items of a log, oldest first."""
-    chunks, name = [raw["tail"]], raw[LOG]
-    while name is not None:
-        name, items = unpack(blobs[name])
-        chunks.append(items)
-    return [item for chunk in reversed(chunks) for item in chunk]

@@ -58,11 +58,13 @@ class LiveDoor:
         self._loop: EffectLoop | None = None
         self._unjournalled: Unfinished | None = None
         self._launched: dict[Place, Any] = {}
+        self._tick = writer.head.tick  # the latest that was admitted
         #: Whether any effect has gone out, other than the reading of a file.
         self.has_sent = False
 
     def admit(self, tick: int, admitted: Sequence[Admitted]) -> None:
         """Name the tick's inputs, which must be durable before any effect is sent."""
+        self._tick = tick
         self._unjournalled = Unfinished(tick, list(admitted)) if admitted else None
 
     def perform(self, calls: Sequence[Job]) -> None:
@@ -78,6 +80,8 @@ class LiveDoor:
         """Send the deferred effects not yet sent, and return those that have come back."""
         arrived = []
         for where, (request, function) in deferred.pending.items():
+            if self._held_back(request):
+                continue
             if where not in self._launched:
                 effect = msgspec.structs.replace(request)
                 sent = (
@@ -100,10 +104,22 @@ class LiveDoor:
         if self._loop:
             self._loop.close()
 
+    def _held_back(self, request: Effect) -> bool:
+        """Whether a fork's parent was still waiting for this very effect at the coming tick."""
+        entry = self._earlier.get(place(request))
+        if entry is None or entry.effect is None or entry.due <= self._tick + 1:
+            return False
+        return same_request(entry.effect, request)
+
     def _recall(self, effect: Effect, function: EffectFunction[..., Any]) -> bool:
         """Settle an effect from the journal of a run that was cut off, if it was sent then."""
         entry = self._earlier.pop(place(effect), None)
-        if entry is None or entry.effect is None or not same_request(entry.effect, effect):
+        if (
+            entry is None
+            or entry.unsent
+            or not entry.effect
+            or not same_request(entry.effect, effect)
+        ):
             return False
         if entry.answered:
             effect.result, effect.error = entry.effect.result, entry.effect.error

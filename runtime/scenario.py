@@ -41,6 +41,8 @@ class Scenario:
         for key in config:
             if key not in _KEYS:
                 raise UsageError(f"unknown key {key!r}; {nearest(key, _KEYS)}")
+        if "world" not in config and "agents" not in config:
+            raise UsageError("it has no world and no agents")
         self.seed = whole_number("seed", config.get("seed", 0), 0, (1 << 64) - 1)
         self.ticks = whole_number("ticks", config.get("ticks", DEFAULT_TICKS), 0, MAX_TICKS)
 

@@ -13,11 +13,12 @@ import msgspec
 import numpy as np
 
 from ..traces.encoding import array_to_map, unpack
+from ..traces.plain import TAG
 from . import codecs
 from .codecs import SCALARS, Borrowed, Codec, Owned, Source, Unfit
 from .errors import ModelError, nearest
 from .log import Log
-from .values import TAG, Reply, Value
+from .values import Reply, Value
 
 _STORABLE = (
     "a field holds bool, int, float, str, bytes, None, an Enum or Literal, a NumPy array, a "

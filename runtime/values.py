@@ -4,9 +4,8 @@ from typing import Any
 
 import msgspec
 
+from ..traces.plain import TAG
 from ..traces.records import WORLD
-
-TAG = "$"
 
 
 class Value(

@@ -99,7 +99,7 @@ def test_kills_at_any_moment_lose_nothing_that_resume_cannot_recompute(cli, fold
 
 def test_a_kill_during_set_up_resumes_too(cli, folder):
     model = folder / "post.py"
-    hook = "\ndef die(self, ctx):\n    import os\n    if 'DIE' in os.environ: os.kill(os.getpid(), 9)\n"
+    hook = "import os\ndef die(self, ctx):\n    if os.getenv('DIE'): os.kill(os.getpid(), 9)\n"
     model.write_text(model.read_text() + hook + "Office.setup = die\n")
     cli("run", "post.toml", "--out", "a", env={"DIE": "1"}, status=-9)
     assert tickwork.resume("a").digest == tickwork.run("post.toml").digest
@@ -236,14 +236,14 @@ def test_a_model_may_span_files_and_folders_but_a_trace_loads_none_outside_its_f
     (folder / "conf/a.toml").write_text(config.replace('kind = "', 'kind = "../src/'))
     digest = tickwork.run("conf/a.toml", out="conf/a", ticks=5).digest
     assert cli.json("replay", "conf/a")["digest"] == digest
-    with pytest.raises(tickwork.UsageError, match="outside|no model file"):
+    with pytest.raises(tickwork.UsageError, match="outside"):
         tickwork.replay("conf/a", code="conf")
 
 
 def test_a_script_runs_its_own_classes_and_the_command_line_replays_them(cli, folder):
     script = (folder / "commons.py").read_text() + (
         "\nif __name__ == '__main__':\n    import tickwork\n"
-        "    config = {'world': {'kind': Pasture}, 'agents': [{'kind': Goat, 'count': 3}], 'ticks': 9}\n"
+        "    config = {'world': {'kind': Pasture}, 'agents': [{'kind': Goat}], 'ticks': 9}\n"
         "    print(tickwork.replay(tickwork.run(config, out='a').trace).digest)\n"
     )
     (folder / "script.py").write_text(script)
@@ -272,7 +272,8 @@ def test_a_data_file_is_recorded_so_that_a_replay_does_not_need_it(folder):
     model = folder / "commons.py"
     model.write_text(
         model.read_text()
-        + "\ndef load(self, ctx):\n    self.grass = int(ctx.read('grass.txt'))\nPasture.setup = load\n"
+        + "def load(self, ctx):\n    self.grass = int(ctx.read('grass.txt'))\n"
+        + "Pasture.setup = load\n"
     )
     with pytest.raises(tickwork.UsageError, match=r"cannot read grass\.txt"):
         tickwork.run("commons.toml", out="a")

@@ -48,6 +48,7 @@ def test_a_config_saved_by_notepad_runs_the_same(folder):
         ("seed = 1".encode("utf-16"), "save it as UTF-8"),
         (b"seed = \n", "not valid TOML.*line 1"),
         (b"seed = " + b"[" * 5000, "nests too deep|not valid TOML"),
+        (b"", "has no world and no agents"),
     ],
 )
 def test_a_file_that_is_no_config_says_why(folder, content, message):
@@ -70,6 +71,12 @@ def test_a_model_file_that_fails_to_load_names_the_line(folder):
 def test_an_override_is_toml_or_else_a_word():
     given = ["a=1", "b = 1.5", "c=word", 'd="7"', "e=[1, 2]", "f=2027-01-02", "g=x=y", "h=1\ni=2"]
     assert parse_overrides(given) == {
-        **{"a": 1, "b": 1.5, "c": "word", "d": "7", "e": [1, 2]},
-        **{"f": "2027-01-02", "g": "x=y", "h": "1\ni=2"},
+        "a": 1,
+        "b": 1.5,
+        "c": "word",
+        "d": "7",
+        "e": [1, 2],
+        "f": "2027-01-02",
+        "g": "x=y",
+        "h": "1\ni=2",
     }

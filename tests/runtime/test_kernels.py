@@ -14,7 +14,8 @@ def test_a_kernel_is_cached_until_a_function_or_constant_in_another_file_changes
     )
 
     def run(rate, operator):
-        rules = f"from tickwork import portable\nRATE = {rate}\n@portable\ndef grow(x):\n    return x {operator} RATE\n"
+        rules = f"from tickwork import portable\nRATE = {rate}\n"
+        rules += f"@portable\ndef grow(x):\n    return x {operator} RATE\n"
         (tmp_path / "rules.py").write_text(rules)
         env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         done = subprocess.run(
