@@ -77,6 +77,8 @@ class World(Kind, dict=True, kw_only=True):
 
     #: How many rounds of asks a tick may take.
     ask_rounds: ClassVar[int] = 64
+    #: The most agents that a config may ask for, if this world holds fewer than the engine can.
+    max_founders: ClassVar[int | None] = None
 
     def validate(self) -> None:
         """Raise ValueError, starting with the field's name, if a setting is out of range."""

@@ -63,8 +63,9 @@ class Scenario:
         taken: collections.Counter[str] = collections.Counter()
         for i, raw in enumerate(tables):
             self.entries.append(self._entry(f"agents.{i}", raw, taken))
-        if (total := sum(entry.count for entry in self.entries)) > MAX_AGENTS:
-            raise UsageError(f"{total:,} agents is past the limit of {MAX_AGENTS:,}")
+        limit = self.world.max_founders or MAX_AGENTS
+        if (total := sum(entry.count for entry in self.entries)) > limit:
+            raise UsageError(f"{total:,} agents is past the limit of {limit:,}")
 
     def make_world(self) -> World:
         world: World = fields_of(self.world).load(self.world_fields, Source())

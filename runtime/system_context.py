@@ -73,6 +73,10 @@ class SystemContext:
         groups = self._census.groups
         return [groups[group].kind for group in self._find(ids)[0].tolist()]
 
+    def lineages(self, ids: Ints | Sequence[int]) -> list[str]:
+        groups = self._census.groups
+        return [groups[group].lineage for group in self._find(ids)[0].tolist()]
+
     def agent(self, id: int) -> Any:
         """An agent's state, read-only. A member of a cohort comes as a cohort of one."""
         return freeze(self._census.state_of(id), f"agent {id}")

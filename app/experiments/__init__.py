@@ -1,0 +1,1 @@
+"""Many runs, a table, and a claim that a stranger can check."""
