@@ -1,0 +1,162 @@
+"""What a body senses, and the wiring that hides which number is which."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from ...runtime.arrays import Array, Bools, Floats, Ints
+from ...runtime.channels import Endowment, Legend, disguise
+from ...runtime.jit import kernel
+from ...runtime.rng import Rng
+from .actions import ACTIONS
+from .bodies import AGE, CELL, FACING, LOAD, ORGAN_SET, VITALS
+from .genome import (
+    COMPASS,
+    EAR,
+    EYES,
+    GROWN,
+    HIGH,
+    LIFESPAN,
+    NOSE,
+    PREFERRED,
+    PROBE,
+    TEMPERAMENT,
+    WEIGHTS,
+    express,
+)
+from .land import (
+    CAVITY,
+    CLOSED,
+    HARDNESS,
+    HEAT,
+    NUTRIENT,
+    SHELTER,
+    SPOIL,
+    STRAIN,
+    TOXIN,
+    WATER,
+    beside,
+    softest,
+)
+
+CHANNELS = (
+    *VITALS,
+    *("age", "growth", "load", "company", "spoil", "shelter", "food here", "water here"),
+    *("blocked", "food ahead", "water ahead", "heat ahead"),
+    *("toxin here", "toxin ahead", "food left", "food right"),
+    *("material", "cavity", "strain", "border"),
+)
+YEARS, GROWTH, LADEN, COMPANY, SPOIL_HERE, SHELTER_HERE, FOOD_HERE, WATER_HERE = range(4, 12)
+WALL, FOOD_AHEAD, WATER_AHEAD, HEAT_AHEAD = range(12, 16)
+TOXIN_HERE, TOXIN_AHEAD, FOOD_LEFT, FOOD_RIGHT = range(16, 20)
+MATERIAL, CAVITY_HERE, STRAIN_HERE, BORDER = range(20, 24)
+
+CROWD = 4  # this many others fill the channel
+MAX_WARP = 2.0
+
+
+class Wiring(msgspec.Struct):
+    """By number: what each channel and action means, and each channel's disguise."""
+
+    channels: Ints
+    actions: Ints
+    warps: Floats
+    flipped: Bools
+
+    @classmethod
+    def draw(cls, rng: Rng, scramble: bool) -> Self:
+        channels, actions = np.arange(len(CHANNELS)), np.arange(len(ACTIONS))
+        rng.shuffle(channels)
+        rng.shuffle(actions)
+        most = MAX_WARP if scramble else 1.0
+        warps = [rng.uniform(1.0, most) / rng.uniform(1.0, most) for _ in CHANNELS]
+        flipped = [scramble and rng.chance(0.5) for _ in CHANNELS]
+        return cls(channels, actions, np.array(warps), np.array(flipped))
+
+    def legend(self) -> Legend:
+        actions = list(ACTIONS)
+        return Legend(
+            tuple(CHANNELS[meaning] for meaning in self.channels.tolist()),
+            tuple(actions[meaning] for meaning in self.actions.tolist()),
+            tuple(self.warps.tolist()),
+            tuple(self.flipped.tolist()),
+        )
+
+    def endowments(self, genomes: Array, told: list[bool]) -> list[Endowment]:
+        """Signals come in order of number, since any fixed order would name them."""
+        numbers = (self.channels < len(VITALS)).nonzero()[0]
+        genes, vitals = express(genomes), self.channels[numbers]
+        preferred = [
+            disguise(wish, self.warps[number], self.flipped[number]).tolist()
+            for wish, number in zip(genes[:, PREFERRED].T[vitals], numbers, strict=True)
+        ]
+        signals, legend = tuple(numbers.tolist()), self.legend()
+        return [
+            Endowment(signals, wishes, weights, sense, act, learn, forget, legend if tell else None)
+            for wishes, weights, (sense, act, learn, forget), tell in zip(
+                zip(*preferred, strict=True),
+                map(tuple, genes[:, WEIGHTS][:, vitals].tolist()),
+                genes[:, TEMPERAMENT].tolist(),
+                told,
+                strict=True,
+            )
+        ]
+
+
+@kernel
+def sense(
+    vitals: Floats,
+    marks: Array,
+    fields: Array,
+    ground: Array,
+    materials: Array,
+    links: Ints,
+    readiness: Floats,
+    w: int,
+    h: int,
+    wiring: Ints,
+    warps: Floats,
+    flipped: Bools,
+    out: Floats,
+) -> None:
+    """A row of channels for each body. One whose organ is missing reads 0, under its disguise."""
+    present = np.zeros(len(ground), np.int32)
+    for row in range(len(marks)):
+        present[marks[row, CELL]] += 1
+    felt = np.empty(len(wiring))
+    for row in range(len(marks)):
+        cell, facing, organs = int(marks[row, CELL]), int(marks[row, FACING]), marks[row, ORGAN_SET]
+        for channel in range(len(felt)):
+            felt[channel] = vitals[row, channel] if channel < YEARS else 0.0
+        felt[YEARS] = min(marks[row, AGE] / HIGH[LIFESPAN], 1.0)
+        felt[GROWTH] = GROWN[organs]
+        felt[LADEN] = marks[row, LOAD] > 0
+        felt[COMPANY] = min(int(present[cell]) - 1, CROWD) / CROWD
+        felt[SPOIL_HERE] = ground[cell, SPOIL] > 0
+        felt[SHELTER_HERE] = int(ground[cell, SHELTER]) / 100
+        felt[FOOD_HERE], felt[WATER_HERE] = fields[NUTRIENT, cell], fields[WATER, cell]
+        ahead = beside(cell, facing, links, w, h)
+        if ahead == CLOSED:
+            felt[WALL], felt[HEAT_AHEAD] = 1.0, fields[HEAT, cell]
+        else:
+            felt[FOOD_AHEAD], felt[WATER_AHEAD] = fields[NUTRIENT, ahead], fields[WATER, ahead]
+            felt[HEAT_AHEAD] = fields[HEAT, ahead]
+            if organs & NOSE:
+                felt[TOXIN_AHEAD] = fields[TOXIN, ahead]
+        if organs & NOSE:
+            felt[TOXIN_HERE] = fields[TOXIN, cell]
+        if organs & EYES:
+            for channel, turn in ((FOOD_LEFT, 3), (FOOD_RIGHT, 1)):
+                aside = beside(cell, (facing + turn) % 4, links, w, h)
+                if aside != CLOSED:
+                    felt[channel] = fields[NUTRIENT, aside]
+        if organs & PROBE:
+            felt[MATERIAL] = (softest(materials, cell) + 1) / len(HARDNESS)
+        if organs & EAR:
+            felt[CAVITY_HERE] = int(ground[cell, CAVITY]) / 100
+            felt[STRAIN_HERE] = int(ground[cell, STRAIN]) / 100
+        if organs & COMPASS:
+            felt[BORDER] = readiness[cell // (w * h), facing]
+        for number in range(len(wiring)):
+            out[row, number] = disguise(felt[wiring[number]], warps[number], flipped[number])
