@@ -116,7 +116,9 @@ def _choose(
         if ambitious and felt[GROWTH] < FULL:
             hunger += SLACK / 2
         thirst = (np.float64(preferred[i, WATER]) - felt[WATER]) * np.float64(thirst_weight[i])
-        action = _tend(felt, hunger, thirst, np.float64(preferred[i, TEMPERATURE]), wary[i], luck[i])
+        action = _tend(
+            felt, hunger, thirst, np.float64(preferred[i, TEMPERATURE]), wary[i], luck[i]
+        )
         if action == REST and ambitious and felt[GROWTH] >= FULL:
             action = _work(felt, luck[i])
         chosen[i] = action

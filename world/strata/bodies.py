@@ -59,7 +59,8 @@ class Bodies(msgspec.Struct):
         first = self.ids[0]
         table = np.empty(self.ids[-1] - first + 1, np.int64)
         table[self.ids - first] = np.arange(len(self.ids))
-        return table[ids - first]
+        rows: Ints = table[ids - first]
+        return rows
 
     def add(self, more: Self) -> None:
         for name in self.__struct_fields__:
@@ -70,6 +71,9 @@ class Bodies(msgspec.Struct):
         for name in self.__struct_fields__:
             setattr(self, name, getattr(self, name).take(keep, axis=0))
 
+    def regions(self, region_cells: int) -> Ints:
+        return self.marks[:, CELL].astype(np.int64) // region_cells
+
     def hurt(self, which: Bools, amount: float, cause: int) -> None:
         self.vitals[which, INTEGRITY] = np.maximum(self.vitals[which, INTEGRITY] - amount, 0.0)
         self.marks[which, WOUND] = cause
@@ -77,21 +81,23 @@ class Bodies(msgspec.Struct):
     def ready_to_breed(self, region_cells: int) -> Ints:
         """The rows of the well-fed adults that their regions have room for, eldest first."""
         vitals, marks = self.vitals, self.marks
-        least = np.minimum(np.minimum(vitals[:, ENERGY], vitals[:, HYDRATION]), vitals[:, INTEGRITY])
+        least = np.minimum(
+            np.minimum(vitals[:, ENERGY], vitals[:, HYDRATION]), vitals[:, INTEGRITY]
+        )
         rows = ((least >= WELL_FED) & (marks[:, AGE] >= marks[:, NEXT_BROOD])).nonzero()[0]
-        regions = marks[:, CELL] // region_cells
+        regions = self.regions(region_cells)
         rows = rows[regions[rows].argsort(kind="stable")]
         room = max(region_cells // CELLS_PER_BODY, 2) - np.bincount(regions)
         return np.sort(rows[ordinals(regions[rows]) < room[regions[rows]]])
 
     def mates(self, rows: Ints, luck: Floats, region_cells: int) -> Ints:
         """For each of these, another adult of its region, or itself if there is none."""
-        regions = self.marks[:, CELL] // region_cells
+        regions = self.regions(region_cells)
         adult = self.marks[:, AGE] >= ADULT_AGE
         adult[rows] = True
         pool = adult.nonzero()[0]
-        keys = np.sort(regions[pool].astype(np.int64) << 32 | pool)
-        home = regions[rows].astype(np.int64) << 32
+        keys = np.sort(regions[pool] << 32 | pool)
+        home = regions[rows] << 32
         first, own, end = (keys.searchsorted(key) for key in (home, home | rows, home + (1 << 32)))
         count = end - first
         chosen = first + (own - first + 1 + (luck * (count - 1)).astype(np.int64)) % count

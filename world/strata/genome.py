@@ -115,4 +115,5 @@ def _draws(rngs: Streams) -> Floats:
 
 
 def _varied(genomes: Array, shifts: Floats) -> Array:
-    return np.clip(genomes + shifts.astype(np.int64), 0, 100).astype(np.int8)
+    varied: Array = np.clip(genomes + shifts.astype(np.int64), 0, 100)
+    return varied.astype(np.int8)

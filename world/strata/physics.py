@@ -76,19 +76,19 @@ def flow(
         # A loop for each field, so that the compiler can vectorise them.
         to, source = fields[NUTRIENT, first:last], sources[NUTRIENT, first:last]
         for i in range(size):
-            growth = regrowth * (DRY_GROWTH + water[i]) * (PERCENT * source[i] - food[i])
+            growth = regrowth * (DRY_GROWTH + water[i]) * (PERCENT * np.float32(source[i]) - food[i])
             to[i] = _bounded(food[i] + dt * (growth - BLIGHT * toxin[i] * food[i]))
         to, source = fields[WATER, first:last], sources[WATER, first:last]
         for i in range(size):
-            seepage = SEEPAGE * (PERCENT * source[i] - water[i])
+            seepage = SEEPAGE * (PERCENT * np.float32(source[i]) - water[i])
             to[i] = _bounded(water[i] + dt * (seepage - evaporation * heat[i] * water[i]))
         to, source = fields[HEAT, first:last], sources[HEAT, first:last]
         for i in range(size):
-            warming = WARMING * (PERCENT * source[i] + swing - heat[i])
+            warming = WARMING * (PERCENT * np.float32(source[i]) + swing - heat[i])
             to[i] = _bounded(heat[i] + dt * (warming - COOLING * water[i]))
         to, source = fields[TOXIN, first:last], sources[TOXIN, first:last]
         for i in range(size):
-            brewed = FERMENTING * (PERCENT * source[i]) * food[i]
+            brewed = FERMENTING * PERCENT * np.float32(source[i]) * food[i]
             to[i] = _bounded(toxin[i] + dt * (brewed - DECAY * (ONE + water[i]) * toxin[i]))
 
 

@@ -131,7 +131,9 @@ class Strata(World):
     def metabolise(self, ctx: SystemContext) -> None:
         land, bodies = self.land, self.bodies
         fates = np.empty(len(bodies.ids), np.int64)
-        body.metabolise(bodies.vitals, bodies.marks, bodies.genomes, land.fields, land.ground, fates)
+        body.metabolise(
+            bodies.vitals, bodies.marks, bodies.genomes, land.fields, land.ground, fates
+        )
         dying = fates.nonzero()[0]
         for id, cause in zip(bodies.ids[dying].tolist(), fates[dying].tolist(), strict=True):
             ctx.remove(id, body.CAUSES[cause])
