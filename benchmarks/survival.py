@@ -29,7 +29,9 @@ def metrics(config: str, ticks: int | None, overrides: dict[str, object]) -> lis
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             out = Path(folder, "run.trace")
-            each.append(tickwork.run(config, seed=seed, ticks=ticks, set=overrides, out=out).metrics)
+            each.append(
+                tickwork.run(config, seed=seed, ticks=ticks, set=overrides, out=out).metrics
+            )
     return each
 
 

@@ -76,7 +76,9 @@ def flow(
         # A loop for each field, so that the compiler can vectorise them.
         to, source = fields[NUTRIENT, first:last], sources[NUTRIENT, first:last]
         for i in range(size):
-            growth = regrowth * (DRY_GROWTH + water[i]) * (PERCENT * np.float32(source[i]) - food[i])
+            growth = (
+                regrowth * (DRY_GROWTH + water[i]) * (PERCENT * np.float32(source[i]) - food[i])
+            )
             to[i] = _bounded(food[i] + dt * (growth - BLIGHT * toxin[i] * food[i]))
         to, source = fields[WATER, first:last], sources[WATER, first:last]
         for i in range(size):
