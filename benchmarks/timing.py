@@ -11,8 +11,9 @@ import tickwork
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    gc.collect()
+def cpu_seconds(work: Callable[[], object], collect: bool = True) -> float:
+    if collect:
+        gc.collect()
     began = time.process_time()
     work()
     return time.process_time() - began
