@@ -13,29 +13,18 @@ from timing import print_table, race, traced
 
 async def ask_with_queues(actors, rounds):
     queues = [asyncio.Queue() for _ in range(actors)]
-    replied, round_over = 0, asyncio.Event()
+    replies = asyncio.Queue()
 
-    async def actor(id):
-        nonlocal replied
-        total = 0
+    async def actor(queue):
         while True:
-            kind, sender, n = await queues[id].get()
-            if kind == "step":
-                queues[(id + 1) % actors].put_nowait(("request", id, n))
-            elif kind == "request":
-                queues[sender].put_nowait(("reply", id, n + 1))
-            else:
-                total += n
-                replied += 1
-                if replied % actors == 0:
-                    round_over.set()
+            replies.put_nowait(await queue.get() + 1)
 
-    tasks = [asyncio.create_task(actor(id)) for id in range(actors)]
+    tasks = [asyncio.create_task(actor(queue)) for queue in queues]
     for n in range(rounds):
-        round_over.clear()
         for queue in queues:
-            queue.put_nowait(("step", -1, n))
-        await round_over.wait()
+            queue.put_nowait(n)
+        for _ in queues:
+            await replies.get()
     for task in tasks:
         task.cancel()
 
@@ -96,7 +85,9 @@ def ask_row(actors=10_000, rounds=50, autogen_rounds=3):
 
 
 def ring_row(tokens, hops, actors=1000):
-    config = {"agents": [{"kind": Relay, "count": actors, "ring": actors, "spacing": actors // tokens}]}
+    config = {
+        "agents": [{"kind": Relay, "count": actors, "ring": actors, "spacing": actors // tokens}]
+    }
     seconds = race(
         {
             "ours": lambda: traced(config, hops),
@@ -112,5 +103,10 @@ def compare(ours, *peers):
 
 
 if __name__ == "__main__":
-    header = ["messages a second", "Tickwork", "task and queue", f"autogen-core {autogen.__version__}"]
+    header = [
+        "messages a second",
+        "Tickwork",
+        "task and queue",
+        f"autogen-core {autogen.__version__}",
+    ]
     print_table(header, [ask_row(), ring_row(1000, 300), ring_row(1, 5000)])

@@ -43,8 +43,12 @@ def cohort(out, count):
     sizes = {"agents.0.count": count, "world.regrowth": count * 3 // 2}
     with tickwork.start(HERD, set=sizes, out=out) as run:
         tick = cpu_seconds(lambda: run.step(ticks)) / ticks
-    memory = f"{peak_bytes() / 1e6:.0f} MB at the peak ({(peak_bytes() - before) / count:.0f} bytes an agent)"
-    return f"a cohort of {count:,} goats", f"{1 / tick:.1f} ticks a second, {tick / count * 1e9:.0f} ns an agent, {memory}"
+    peak = peak_bytes()
+    memory = f"{peak / 1e6:.0f} MB at the peak ({(peak - before) / count:.0f} bytes an agent)"
+    return (
+        f"a cohort of {count:,} goats",
+        f"{1 / tick:.1f} ticks a second, {tick / count * 1e9:.0f} ns an agent, {memory}",
+    )
 
 
 def long_run(out, ticks):
@@ -53,15 +57,27 @@ def long_run(out, ticks):
         early = resident_bytes()
         run.step(ticks - run.tick)
         late = resident_bytes()
-    return f"20 goats, at ticks {ticks // 10:,} and {ticks:,}", f"{early / 1e6:.1f} MB and {late / 1e6:.1f} MB"
+    return (
+        f"20 goats, at ticks {ticks // 10:,} and {ticks:,}",
+        f"{early / 1e6:.1f} MB and {late / 1e6:.1f} MB",
+    )
 
 
 def apart(measure, size):
     spawn = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as folder, concurrent.futures.ProcessPoolExecutor(1, spawn) as pool:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        concurrent.futures.ProcessPoolExecutor(1, spawn) as pool,
+    ):
         return pool.submit(measure, Path(folder) / "run.trace", size).result()
 
 
 if __name__ == "__main__":
-    cases = [(sleepers, 0), (sleepers, 1_000_000), (cohort, 10_000), (cohort, 1_000_000), (long_run, 100_000)]
+    cases = [
+        (sleepers, 0),
+        (sleepers, 1_000_000),
+        (cohort, 10_000),
+        (cohort, 1_000_000),
+        (long_run, 100_000),
+    ]
     print_table(["colony", "measured"], (apart(*case) for case in cases))

@@ -51,16 +51,16 @@ class Roster:
         self.slots = slots
         self.ids: list[int] = column(slots, "id")
         self.agents = column(slots, "agent")
-        self.id_array: Ints = np.array(self.ids, np.int64)
-        self.keys: Words = np.array(column(slots, "key"), np.uint64)
+        self.id_array: Ints = np.fromiter(self.ids, np.int64, len(slots))
+        self.keys: Words = np.fromiter(column(slots, "key"), np.uint64, len(slots))
 
     @functools.cached_property
     def groups(self) -> Ints:
         return np.array(column(self.slots, "group"), np.int64)
 
     @functools.cached_property
-    def pages(self) -> list[int]:
-        return list(dict.fromkeys((self.id_array >> PAGE_BITS).tolist()))
+    def pages(self) -> set[int]:
+        return {id >> PAGE_BITS for id in self.ids}
 
     @functools.cached_property
     def by_class(self) -> list[tuple[list[int], list[Any]]]:
@@ -81,55 +81,70 @@ class Actors:
         self._pages: dict[int, list[Slot]] = {}
         self._dirty: set[int] = set()
         self._tree = PageTree()
+        self._roster: Roster | None = None
+        self._everyone: Roster | None = None
 
-    @functools.cached_property
+    @property
     def awake(self) -> Roster:
-        return Roster(sorted(self._awake.values(), key=_id_of))
+        if self._roster is None:
+            self._roster = Roster(list(map(self._awake.__getitem__, sorted(self._awake))))
+        return self._roster
 
-    @functools.cached_property
+    @property
     def everyone(self) -> Roster:
-        return (
-            self.awake if len(self._awake) == len(self.slots) else Roster(list(self.slots.values()))
-        )
+        if self._everyone is None:
+            asleep = len(self._awake) < len(self.slots)
+            self._everyone = Roster(list(self.slots.values())) if asleep else self.awake
+        return self._everyone
 
     def add(self, slots: Iterable[Slot]) -> None:
         for slot in slots:
             self.slots[slot.id] = slot
             self._pages.setdefault(slot.id >> PAGE_BITS, []).append(slot)
-            self._file(slot)
+            wake, slot.wake = slot.wake, UNTIL_MAIL
+            self.set_wake(slot, wake)
             for topic in slot.extra.topics if slot.extra else ():
                 self.subscribers.setdefault(topic, {})[slot.id] = None
-        self._changed()
-        vars(self).pop("everyone", None)
+        self._everyone = None
 
     def remove(self, id: int) -> None:
         slot = self.slots.pop(id)
-        self._unfile(slot)
+        self.set_wake(slot, UNTIL_MAIL)
         self.holding.pop(id, None)
         page = self._pages[id >> PAGE_BITS]
         del page[bisect.bisect_left(page, id, key=_id_of)]
         for topic in list(slot.extra.topics) if slot.extra else ():
             self.subscribe(slot, topic, False)
-        self._changed()
-        vars(self).pop("everyone", None)
+        self._everyone = None
 
     def replace(self, slot: Slot, agent: object) -> None:
         slot.agent = agent
         self.touch(slot)
-        self._changed()
-        vars(self).pop("everyone", None)
+        self._roster = self._everyone = None
 
     def set_wake(self, slot: Slot, wake: int) -> None:
-        if wake != slot.wake:
-            self._unfile(slot)
-            slot.wake = wake
-            self._file(slot)
-            self._changed()
+        """File an actor as awake, as due at a tick, or as waiting for mail."""
+        id, was = slot.id, slot.wake
+        if was == AWAKE:
+            del self._awake[id]
+        elif was != UNTIL_MAIL:
+            del self._timers[was][id]
+            if not self._timers[was]:
+                del self._timers[was]
+        if wake == AWAKE:
+            self._awake[id] = slot
+        elif wake != UNTIL_MAIL:
+            self._timers.setdefault(wake, {})[id] = None
+        slot.wake = wake
+        self._dirty.add(id >> PAGE_BITS)
+        self._roster = None
 
     def wake_due(self, tick: int, mailed: Iterable[int]) -> None:
         if len(self._awake) < len(self.slots):
             for id in [*self._timers.get(tick, ()), *mailed]:
                 slot = self.slots[id]
+                if slot.wake == AWAKE:
+                    continue
                 self.set_wake(slot, AWAKE)
                 if slot.extra and (slot.extra.outcomes or slot.extra.children):
                     self.holding[id] = slot
@@ -147,7 +162,7 @@ class Actors:
         self.touch(slot)
 
     def keys_of(self, ids: Ints) -> Words:
-        if "awake" in vars(self) and len(ids) > 8:
+        if self._roster is not None and len(ids) > 8:
             found, rows = locate(self.awake.id_array, ids)
             if len(found) == len(ids):
                 return self.awake.keys[rows]
@@ -169,22 +184,3 @@ class Actors:
                 self._tree.set(number, None)
         self._dirty.clear()
         return self._tree.root()
-
-    def _file(self, slot: Slot) -> None:
-        if slot.wake == AWAKE:
-            self._awake[slot.id] = slot
-        elif slot.wake != UNTIL_MAIL:
-            self._timers.setdefault(slot.wake, {})[slot.id] = None
-        self.touch(slot)
-
-    def _unfile(self, slot: Slot) -> None:
-        if slot.wake == AWAKE:
-            del self._awake[slot.id]
-        elif slot.wake != UNTIL_MAIL:
-            del self._timers[slot.wake][slot.id]
-            if not self._timers[slot.wake]:
-                del self._timers[slot.wake]
-        self.touch(slot)
-
-    def _changed(self) -> None:
-        vars(self).pop("awake", None)

@@ -1,5 +1,6 @@
 """Names for the NumPy arrays that models declare."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,13 +15,13 @@ Words: TypeAlias = NDArray[np.uint64]
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
 def locate(ids: Ints, wanted: Ints) -> tuple[Ints, Ints]:
     """Which entries of `wanted` are among the sorted `ids`, and where they stand there."""
-    if len(ids) == len(wanted) and (ids is wanted or (ids == wanted).all()):
+    if len(ids) == len(wanted) and (ids is wanted or not np.count_nonzero(ids != wanted)):
         everyone = np.arange(len(ids))
         return everyone, everyone
     if not len(ids):
@@ -33,3 +34,11 @@ def locate(ids: Ints, wanted: Ints) -> tuple[Ints, Ints]:
 def ordinals(owners: Ints) -> Ints:
     """For sorted `owners`, how many earlier entries have the same owner."""
     return np.arange(len(owners)) - owners.searchsorted(owners)
+
+
+def in_order(ids: Ints) -> bool:
+    return len(ids) < 2 or not np.count_nonzero(ids[1:] < ids[:-1])  # quicker than `any`
+
+
+def joined(parts: Sequence[Any]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

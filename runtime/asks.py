@@ -1,6 +1,7 @@
 """One round of asks: each callee answers its askers, in the order of this tick's queue."""
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..traces.encoding import to_column
 from ..traces.records import AskBlock
-from .actors import Roster, Slot
+from .actors import AWAKE, Roster, Slot
 from .codecs import Unfit
 from .context import AnswerContext
 from .errors import AskFailed, RunFailed
@@ -24,18 +25,34 @@ if TYPE_CHECKING:
 
 
 def serve(turn: "Turn", waiting: list[Task], round: int) -> dict[int, Slot]:
-    """Answer all that the tasks have asked, and return the callees."""
+    """Answer all that the tasks have asked, and return the callees that are asleep."""
     now, slots = turn.now, turn.actors.slots
     asks = [request for task in waiting for request in task[2] if type(request) is Ask]
-    askers = np.array(column(asks, "asker"), np.int64)
+    asks.sort(key=operator.attrgetter("asker"))
     if round >= now.colony.world.ask_rounds:
         raise RunFailed(
-            f"tick {now.tick}, agent {askers.min()}: still asking after {round} rounds; "
+            f"tick {now.tick}, agent {asks[0].asker}: still asking after {round} rounds; "
             "spread the talk over ticks, or raise the world's ask_rounds"
         )
-    order = ranks(now.colony.seed, now.tick, turn.actors.keys_of(askers)).argsort(kind="stable")
-    asks = [asks[i] for i in order.tolist()]
     tables = _questions(turn, asks)
+    queues = _queues(turn, asks)
+    ids = sorted(queues)
+    callees = turn.roster if ids == turn.roster.ids else Roster([slots[id] for id in ids])
+    seed, work = split(turn.seed, "answer", round), [queues[id] for id in callees.ids]
+    run_effects(
+        now, turn.start(functools.partial(_answers, turn), AnswerContext, seed, callees, work)
+    )
+    now.events.asks += [_block(now.tick, round, some, rows) for some, rows in tables]
+    return {slot.id: slot for slot in callees.slots if slot.wake != AWAKE}
+
+
+def _queues(turn: "Turn", asks: list[Ask]) -> dict[int, list[Ask]]:
+    callees = column(asks, "callee")
+    if len(set(callees)) < len(asks):  # else no callee has two to choose between
+        keys = turn.actors.keys_of(np.array(column(asks, "asker"), np.int64))
+        order = ranks(turn.now.colony.seed, turn.tick, keys).argsort(kind="stable")
+        asks = [asks[i] for i in order.tolist()]
+    slots = turn.actors.slots
     queues: dict[int, list[Ask]] = {}
     for ask in asks:
         if ask.callee in queues:
@@ -44,13 +61,7 @@ def serve(turn: "Turn", waiting: list[Task], round: int) -> dict[int, Slot]:
             queues[ask.callee] = [ask]
         else:
             ask.error = AskFailed(f"agent {ask.callee} is gone, or is not an actor")
-    callees = Roster([slots[id] for id in sorted(queues)])
-    seed, work = split(turn.seed, "answer", round), [queues[id] for id in callees.ids]
-    run_effects(
-        now, turn.start(functools.partial(_answers, turn), AnswerContext, seed, callees, work)
-    )
-    now.events.asks += [_block(now.tick, round, some, rows) for some, rows in tables]
-    return dict(zip(callees.ids, callees.slots, strict=True))
+    return queues
 
 
 async def _answers(turn: "Turn", ctx: Any, queue: Iterator[tuple[int, int, list[Ask]]]) -> None:
@@ -75,8 +86,8 @@ def _questions(turn: "Turn", asks: list[Ask]) -> list[tuple[list[Ask], Rows]]:
     for kind, places in by_kind(questions).items():
         some = select(asks, places)
         rows = typed_rows(turn.now, Message, kind, column(some, "asker"), select(questions, places))
-        for ask, question in zip(some, rows.objects, strict=True):
-            ask.question = question
+        for at, question in enumerate(rows.objects):
+            some[at].question = question
         tables.append((some, rows))
     return tables
 

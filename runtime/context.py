@@ -89,7 +89,7 @@ class Context:
 
     def ask(self, to: int, question: Message) -> Awaitable[Any]:
         """Await another actor's `answer`, within this tick. Raises AskFailed if there is none."""
-        return Ask(self.id, operator.index(to), question)
+        return Ask(self.id, to if type(to) is int else operator.index(to), question)
 
     def start(self, call: Call[Any]) -> tuple[int, int]:
         """Begin an effect without holding up the tick. A `Reply` with this ticket comes as mail."""
@@ -113,7 +113,8 @@ class Context:
         """After this step, take none until mail comes or `ticks` have passed. Do not await it."""
         if ticks is not None and not 1 <= operator.index(ticks) < 1 << 62:
             raise ValueError("sleep needs 1 tick or more")
-        self._order("sleep", UNTIL_MAIL if ticks is None else self.tick + int(ticks))
+        wake = UNTIL_MAIL if ticks is None else self.tick + int(ticks)
+        self._turn.now.orders.append((self.id, "sleep", wake))
 
     def _order(self, verb: str, argument: object) -> None:
         self._turn.now.orders.append((self.id, verb, argument))

@@ -1,6 +1,7 @@
 """The DECIDE phase: every agent that is awake takes one step, and asks are served in rounds."""
 
 import functools
+import gc
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -32,7 +33,14 @@ log = logging.getLogger("tickwork")
 
 
 def decide(now: "Moment") -> None:
-    Turn(now).run()
+    # Steps that wait hold many young objects at once, which the collector would scan to no end.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        Turn(now).run()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Turn:
@@ -127,11 +135,7 @@ class Turn:
         if self.failed:
             self._apply_policies()
         rosters = [self.actors.awake]
-        if sleepers := [
-            slot
-            for _, slot in sorted(callees.items())
-            if slot.wake != AWAKE and slot.id not in self.failed
-        ]:
+        if sleepers := [callees[id] for id in sorted(callees) if id not in self.failed]:
             rosters.append(Roster(sleepers))
         self.now.colony.census.check_actors(self.tick, rosters)
         self._collect()
@@ -143,9 +147,10 @@ class Turn:
         queue: Iterator[Any] = zip(roster.ids, range(len(work)), work, strict=True)
         if self.now.colony.backwards:
             queue = reversed(list(queue))
-        rng, waiting = Ahead(derive_all(seed, roster.keys), []), []
+        seeds, waiting = derive_all(seed, roster.keys), []
+        words: list[list[int]] = []
         while True:
-            ctx = context(self, rng.twin())
+            ctx = context(self, Ahead(seeds, words))
             coroutine = run(ctx, queue)
             try:
                 waiting.append((coroutine, ctx, tasks.advance(coroutine)))

@@ -1,6 +1,7 @@
 """Births and deaths. They take effect between phases, so no table changes under a loop."""
 
 import itertools
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,13 +28,17 @@ if TYPE_CHECKING:
 
 MAX_GENERATIONS = 1000  # of births and deaths that cause more, between two phases
 
+_FIRST = operator.itemgetter(0)
+
 
 def carry_out_orders(now: "Moment") -> None:
     """Do what steps asked for themselves, in order of agent, whoever stepped first."""
+    if not now.orders and not now.broods:
+        return
     colony = now.colony
     census, actors = colony.census, colony.census.actors
     spawned: list[tuple[int, int, Any, int]] = []  # (parent, group, the child or its brood, row)
-    for id, verb, argument in sorted(now.orders, key=lambda order: order[0]):
+    for id, verb, argument in sorted(now.orders, key=_FIRST):
         slot = actors.slots.get(id)
         if verb == "stop":
             census.leaving.setdefault(id, ("stopped", "", WORLD))
@@ -55,7 +60,7 @@ def carry_out_orders(now: "Moment") -> None:
             (id, group, brood, row) for row, id in enumerate(parents.tolist()) if alive[row]
         ]
     if spawned:
-        _conceive(now, sorted(spawned, key=lambda birth: birth[0]))
+        _conceive(now, sorted(spawned, key=_FIRST))
 
 
 def _conceive(now: "Moment", spawned: list[tuple[int, int, Any, int]]) -> None:
@@ -129,7 +134,7 @@ def _welcome(now: "Moment") -> None:
         else:
             slots += birth.of_actors(group, ids[at], keys[at], parents[at])
     if slots:
-        roster = Roster(sorted(slots, key=lambda slot: slot.id))
+        roster = Roster(sorted(slots, key=operator.attrgetter("id")))
         census.actors.add(roster.slots)
         census.check_actors(now.tick, [roster])
         for slot in slots:

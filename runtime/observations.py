@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Ints, locate, read_only
+from .arrays import Array, Ints, in_order, locate, read_only
 from .errors import Breach
 from .rows import pick
 from .view import freeze
@@ -24,7 +24,7 @@ class Observations:
             table = [freeze(value, "ctx.observation") for value in values]
         elif values.flags.writeable:
             table = read_only(values.copy())
-        if (ids[1:] < ids[:-1]).any():
+        if not in_order(ids):
             order = ids.argsort(kind="stable")
             ids, table = ids[order], pick(table, order)
         self._tables.append((ids, table))

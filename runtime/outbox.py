@@ -1,5 +1,6 @@
 """The messages of the tick in progress, from actors, cohorts and the world."""
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,13 +60,13 @@ class Outbox:
 
     def collect_actors(self, now: "Moment") -> None:
         """Turn what actors sent into columns, once they have all stepped."""
-        sent = sorted(self.from_actors, key=lambda letter: letter[0])
-        senders = np.array([letter[0] for letter in sent], np.int64)
-        to = np.array([letter[1] for letter in sent], np.int64)
+        sent = sorted(self.from_actors, key=operator.itemgetter(0))
+        senders = np.fromiter([letter[0] for letter in sent], np.int64, len(sent))
+        to = np.fromiter([letter[1] for letter in sent], np.int64, len(sent))
         messages, numbers = [letter[2] for letter in sent], ordinals(senders)
         keys = now.colony.census.actors.keys_of(senders)
         for kind, places in by_kind(messages).items():
-            at = np.asarray(places)
+            at: Any = slice(None) if len(places) == len(sent) else np.array(places)
             rows = typed_rows(now, Message, kind, senders[at], select(messages, places))
             self.add_from_agents(now, senders[at], keys[at], numbers[at], to[at], rows)
 

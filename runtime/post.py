@@ -9,7 +9,7 @@ import numpy as np
 
 from ..traces.encoding import column_array, from_gaps, to_column, to_gaps
 from ..traces.records import WORLD, MessageBlock
-from .arrays import Bools, Ints, Words, locate
+from .arrays import Bools, Ints, Words, in_order, joined, locate
 from .rows import Rows
 from .values import Mail
 
@@ -60,9 +60,9 @@ def bundle(parts: list[Letters], topics: list[str]) -> list[Letters]:
     bundles = []
     for (source, _), group in sorted(groups.items()):
         rows = Rows.join([part.rows for part in group])
-        columns: list[Any] = [np.concatenate([part[i] for part in group]) for i in range(1, 6)]
+        columns: list[Any] = [joined([part[i] for part in group]) for i in range(1, 6)]
         senders, ordinals = columns[:2]
-        if len(group) > 1 or (senders[1:] < senders[:-1]).any():
+        if len(group) > 1 or not in_order(senders):
             order = np.lexsort((ordinals, senders))
             rows, columns = rows.take(order), [column[order] for column in columns]
         to, used = columns[2], []
@@ -76,10 +76,10 @@ def bundle(parts: list[Letters], topics: list[str]) -> list[Letters]:
 
 
 def _delivery_order(bundles: list[Letters]) -> Ints:
-    ordinals, ranks = (
-        np.concatenate([getattr(b, name) for b in bundles]) for name in ("ordinals", "ranks")
-    )
-    return np.lexsort((ordinals, ranks))
+    ordinals, ranks = joined([b.ordinals for b in bundles]), joined([b.ranks for b in bundles])
+    if np.count_nonzero(ordinals):
+        return np.lexsort((ordinals, ranks))
+    return ranks.argsort()  # one message from each sender, so no ties and any sort will do
 
 
 def to_actors(

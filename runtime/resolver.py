@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from ..traces.records import WORLD
-from .arrays import Array, Bools, Ints, Words, ordinals, read_only
+from .arrays import Array, Bools, Ints, Words, in_order, ordinals, read_only
 from .claims import CLAIMED
 from .codecs import SCALARS, ArrayOf, Unfit
 from .errors import Breach, RunFailed, blame
@@ -33,7 +33,7 @@ def resolution_order(seed: int, tick: int, actors: Ints, keys: Words) -> Ints:
     """The order in which intents, given in order of actor, are resolved."""
     if len(actors) == 1:
         return np.zeros(1, np.int64)
-    repeats = (actors[1:] == actors[:-1]).any()  # else no two ranks tie, and any sort will do
+    repeats = np.count_nonzero(actors[1:] == actors[:-1])  # else no ties, and any sort will do
     return ranks(seed, tick, keys).argsort(kind="stable" if repeats else None)
 
 
@@ -59,7 +59,7 @@ def _in_actor_order(parts: list[Intents]) -> Intents:
     if len(parts) > 1:
         actors, keys = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
         rows = Rows.join([part.rows for part in parts])
-    if len(actors) > 1 and (actors[1:] < actors[:-1]).any():
+    if not in_order(actors):
         order = actors.argsort(kind="stable")
         return Intents(actors[order], keys[order], rows.take(order))
     return Intents(actors, keys, rows)
@@ -163,7 +163,7 @@ class Batch(Generic[I]):
 
     def __init__(self, now: "Moment", verdicts: Verdicts, keys: Words, order: Ints) -> None:
         self._now, self._verdicts, self._keys, self._order = now, verdicts, keys, order
-        self._claimed = np.zeros(len(order), np.bool_)
+        self._claimed: Bools | None = None
         self.actors: Ints = read_only(verdicts.actors[order])
 
     def __len__(self) -> int:
@@ -196,7 +196,7 @@ class Batch(Generic[I]):
         assert at is not None
         if self._verdicts.reasons:
             at = at[self._verdicts.codes[self._order[at]] == 0]
-        if self._claimed.any() and self._claimed[at].any():
+        if self._claimed is not None and self._claimed[at].any():
             raise Breach(
                 "it rejected an intent that had won a claim; make all checks before `claim`"
             )
@@ -212,7 +212,7 @@ class Batch(Generic[I]):
         self._verdicts.reject(self._order[at[~won]], CLAIMED, holders[~won])
         winners = np.zeros(len(self), np.bool_)
         winners[at[won]] = True
-        self._claimed |= winners
+        self._claimed = winners.copy() if self._claimed is None else self._claimed | winners
         return winners
 
 

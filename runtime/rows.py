@@ -152,7 +152,7 @@ def rows_where(where: Bools | Ints | Sequence[int] | None, size: int) -> Where:
 def pick(cells: Cells, index: Ints) -> Any:
     if isinstance(cells, np.ndarray):
         taken = cells[index]
-        taken.flags.writeable = False
+        taken.setflags(write=False)
         return taken
     return [cells[i] for i in index.tolist()]
 

@@ -166,9 +166,6 @@ class Ahead(Rng):
         self._seeds, self._words = seeds, words
         self.row = self.drawn = 0
 
-    def twin(self) -> "Ahead":
-        return Ahead(self._seeds, self._words)
-
     @property
     def seed(self) -> int:  # type: ignore[override]
         return int(self._seeds[self.row])

@@ -135,7 +135,7 @@ class MessageBlock(Record):
 
 
 class AskBlock(Record):
-    """A round's asks of one kind, in the order served."""
+    """A round's asks of one kind, in order of asker."""
 
     kind: str
     round: int
