@@ -53,6 +53,8 @@ class Fields(Codec):
         self.frozen, self.mutable = frozen, not frozen
         self.fields: dict[str, Codec] = {}
         self.required: list[str] = []
+        # A space gathers changes outside its fields, and writes them in when this is called.
+        self.flush = getattr(cls, "__flush__", None)
 
     def describe(self, seen: tuple["Fields", ...] = ()) -> str:
         """Its fields and their types, all the way down."""
@@ -65,6 +67,8 @@ class Fields(Codec):
             if isinstance(value, Borrowed) and isinstance(value.__wrapped__, self.cls):  # type: ignore[attr-defined]
                 return self.copy(value.__wrapped__)  # type: ignore[attr-defined]
             raise self.wrong(value)
+        if self.flush:
+            self.flush(value)
         changed = {}
         for name, codec in self.fields.items():
             old = getattr(value, name)
@@ -98,7 +102,10 @@ class Fields(Codec):
         for name in self.required:
             if name not in loaded:
                 raise Unfit(f"is missing, and {self.name} has no default for it").under(f".{name}")
-        value = self.cls(**loaded)
+        try:
+            value = self.cls(**loaded)
+        except ValueError as error:  # from its `__post_init__`
+            raise Unfit(f"is not a valid {self.name}: {error}") from None
         if not self.frozen and hasattr(
             value, "__post_init__"
         ):  # what was stored is already past it
