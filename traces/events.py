@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .encoding import Column, array_from_map, column_array, from_gaps, is_array
+from .encoding import Column, array_from_map, from_gaps, is_array
 from .plain import TAG, plain
 from .records import WORLD, AskBlock, Births, Deaths, IntentBlock, MessageBlock
 
@@ -118,7 +118,8 @@ def deaths(block: Deaths, rows: Picked = None) -> list[Plain]:
 
 def rows_of(column: Column, value: int) -> NDArray[np.intp]:
     """The rows in which a column of ids holds `value`."""
-    return np.flatnonzero(column_array(column) == value)
+    cells = array_from_map(column) if is_array(column) else np.asarray(column)
+    return np.flatnonzero(cells == value)
 
 
 def _cells(column: Any, rows: Picked) -> list[Any]:

@@ -1,6 +1,5 @@
 """Stored values as plain data, and plain data as one short line for a person."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,9 +49,9 @@ def brief(value: Any, width: int = 160) -> str:
 
 def printable(text: str) -> str:
     """A name or a reason, unable to break the line that it stands in."""
-    return "".join(
-        c if c.isprintable() else json.dumps(c)[1:-1].replace("\x7f", r"\x7f") for c in text
-    )
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _spell(value: Any, room: int) -> str:

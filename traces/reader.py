@@ -1,8 +1,8 @@
 """Reading a trace. Every record is checked as it is read, and no model code runs."""
 
+import contextlib
 import functools
 import os
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -11,13 +11,23 @@ import msgspec
 
 from . import store
 from .errors import Damaged
-from .records import Digests, Head, Provenance, Snapshot, TickRecord, Unfinished, digest, link
+from .records import (
+    Digests,
+    Head,
+    Measures,
+    Provenance,
+    Snapshot,
+    TickRecord,
+    Unfinished,
+    digest,
+    link,
+)
 from .store import STREAM_BITS, BadRow, Row, Stream, record_id
 
 T = TypeVar("T")
 
 _OF_STREAM = f"id & {(1 << STREAM_BITS) - 1} = ?"
-_PARTS_BYTES = 96
+PARTS_BYTES = 96
 
 
 class Links(msgspec.Struct):
@@ -26,6 +36,14 @@ class Links(msgspec.Struct):
     before: bytes
     parts: bytes
     after: bytes
+
+    def heads(self, first: int) -> list[bytes]:
+        """The chain's head after each tick, the first of which is `first`."""
+        chain, parts = self.before, self.parts
+        return [
+            chain := link(chain, tick, parts[at : at + PARTS_BYTES])
+            for tick, at in enumerate(range(0, len(parts), PARTS_BYTES), first)
+        ]
 
 
 class Trace:
@@ -47,6 +65,16 @@ class Trace:
 
     def refresh(self) -> None:
         vars(self).pop("head", None)
+
+    @contextlib.contextmanager
+    def held_still(self) -> Iterator[None]:
+        """One consistent picture, even of a trace that is being written."""
+        self.db.execute("BEGIN")
+        self.refresh()
+        try:
+            yield
+        finally:
+            self.db.rollback()
 
     @functools.cached_property
     def head(self) -> Head:
@@ -83,28 +111,69 @@ class Trace:
     def snapshot_tick(self, tick: int) -> int:
         return self._latest(Stream.SNAPSHOT, tick).first
 
+    def next_snapshot_tick(self, tick: int) -> int | None:
+        """The first tick from `tick` on that has a snapshot."""
+        row = next(self.rows_after(record_id(tick, Stream.MEASURES), Stream.SNAPSHOT), None)
+        return row.first if row else None
+
+    def metrics(self, tick: int) -> dict[str, int | float]:
+        """The latest value of each metric, as of `tick`."""
+        row = self._latest(Stream.SNAPSHOT, tick)
+        found: dict[str, int | float] = {}
+        for earlier in range(tick, row.first, -1):
+            found = self.measures(earlier).metrics | found
+            if len(found) == len(self.head.metrics):
+                return found
+        return self.decode(row, Snapshot, f"the snapshot of tick {row.first}").metrics | found
+
+    def measures(self, tick: int) -> Measures:
+        return msgspec.msgpack.decode(self.section(Stream.MEASURES, tick), type=Measures)
+
     def open_snapshot(self, row: Row) -> Snapshot:
         what = f"the snapshot of tick {row.first}"
         snapshot = self.decode(row, Snapshot, what)
         if snapshot.tick != row.first or snapshot.record.digests != self.digests(row.first):
             raise self.damage(f"{what} belongs to another run")
-        snapshot.blobs = {name: self._blob(name, what) for name in snapshot.blobs}
+        snapshot.blobs = {name: self.blob(name, what)[1] for name in snapshot.blobs}
         return snapshot
 
     def journal(self) -> list[Unfinished]:
         return [self.decode(row, Unfinished, "a journal entry") for row in self.rows("journal")]
 
     def rows(self, table: str, where: str = "1", values: tuple[int, ...] = ()) -> Iterator[Row]:
+        query = f"SELECT id, last, checksum, data FROM {table} WHERE {where}"
+        for cells in self._query(table, query, values):
+            if tuple(map(type, cells)) != (int, int, bytes, bytes):
+                raise self.damage(f"a row of its {table} is malformed")
+            yield Row._make(cells)
+
+    def rows_after(self, id: int, stream: Stream | None = None) -> Iterator[Row]:
+        """Records in order, a query for each: a cursor reads ahead, and so fails a row early."""
+        where = f"id > ? AND {_OF_STREAM if stream else '?'} ORDER BY id LIMIT 1"
+        while found := list(self.rows("records", where, (id, stream or 1))):
+            if found[0].id <= id:
+                raise self.damage("its records are out of order")
+            id = found[0].id
+            yield found[0]
+
+    def check_pages(self) -> None:
+        """Damage to SQLite's own structure can hide a row from a search and not from a scan."""
+        if list(self._query("pages", "PRAGMA quick_check(1)")) != [(b"ok",)]:
+            raise self.damage("the file's pages do not fit together")
+        tables = self._query("tables", "SELECT sql FROM sqlite_schema WHERE type = 'table'")
+        if not {(sql.encode(),) for sql in store.TABLES} <= set(tables):
+            raise self.damage("the layout of its tables is altered")
+
+    def _query(self, what: str, query: str, values: tuple[int, ...] = ()) -> Iterator[Any]:
         try:
-            query = f"SELECT id, last, checksum, data FROM {table} WHERE {where}"
-            yield from map(Row._make, self.db.execute(query, values))
-        except (sqlite3.Error, UnicodeDecodeError) as error:
-            raise self.damage(f"its {table} cannot be read ({error})") from error
+            yield from self.db.execute(query, values)
+        except store.UNREADABLE as error:
+            raise self.damage(f"its {what} cannot be read ({error})") from error
 
     def decode(self, row: Row, kind: type[T], what: str) -> T:
         try:
             return msgspec.msgpack.decode(self._open(row, what), type=kind)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
             raise self.damage(f"{what} is malformed ({error})") from error
 
     def damage(self, what: str) -> Damaged:
@@ -116,12 +185,13 @@ class Trace:
         except BadRow as error:
             raise self.damage(f"{what} {error}") from error
 
-    def _blob(self, name: bytes, owner: str) -> bytes:
+    def blob(self, name: bytes, owner: str) -> tuple[Row, bytes]:
         what = f"a part of {owner}"
-        blob = self._open(self._one("blobs", "id = ?", (store.hashed_id(name),), what), what)
+        row = self._one("blobs", "id = ?", (store.hashed_id(name),), what)
+        blob = self._open(row, what)
         if digest(blob) != name:
             raise self.damage(f"{what} does not match its digest")
-        return blob
+        return row, blob
 
     def _one(self, table: str, where: str, values: tuple[int, ...], what: str) -> Row:
         rows = list(self.rows(table, f"{where} LIMIT 1", values))
@@ -152,12 +222,14 @@ class Trace:
         span: list[Any]
         if row.stream == Stream.DIGESTS:
             links = self.decode(row, Links, what)
-            span, chain = [], links.before
-            for tick, at in enumerate(range(0, len(links.parts), _PARTS_BYTES), row.first):
-                parts = links.parts[at : at + _PARTS_BYTES]
-                chain = link(chain, tick, parts)
-                span.append(Digests(parts[:32], parts[32:64], parts[64:], chain))
-            if chain != links.after:
+            parts, heads = links.parts, links.heads(row.first)
+            span = [
+                Digests(
+                    parts[at : at + 32], parts[at + 32 : at + 64], parts[at + 64 : at + 96], head
+                )
+                for at, head in zip(range(0, len(parts), PARTS_BYTES), heads, strict=True)
+            ]
+            if heads[-1:] != [links.after]:
                 raise self.damage(f"the chain breaks in {what}")
         else:
             span = self.decode(row, list[bytes], what)

@@ -29,6 +29,7 @@ class Head(Record):
     status: Status = "open"
     note: str = ""
     metrics: dict[str, int | float] = {}
+    usage: dict[str, int] = {}  # what this trace has bought from outside, such as tokens
     tally: int = 0  # the exclusive-or of all records' checksums, so that a missing one shows
 
 

@@ -2,27 +2,32 @@
 
 import enum
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import zstandard
 from blake3 import blake3
 
+from .encoding import pack
 from .errors import NotATrace, WriteFailed
-from .records import FORMAT
+from .records import FORMAT, Effect, Snapshot, Unfinished
 
 APPLICATION_ID = 0x5469_636B  # "Tick"
 MAX_RECORD_BYTES = 1 << 31  # unpacked
 STREAM_BITS = 4
 
-SCHEMA = f"""
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE head    (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
-CREATE TABLE records (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
-CREATE TABLE blobs   (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
-CREATE TABLE journal (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB);
-"""
+#: What SQLite raises on a damaged file. It quotes broken text, and believes broken lengths.
+UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
+
+TABLES = [
+    f"CREATE TABLE {name:<7} (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB)"
+    for name in ("head", "records", "blobs", "journal")
+]
+SCHEMA = (
+    f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {';'.join(TABLES)};"
+)
 
 
 class Stream(enum.IntEnum):
@@ -76,8 +81,7 @@ class Row(NamedTuple):
         return int.from_bytes(self.checksum[:8], "little")
 
     def check(self) -> None:
-        typed = tuple(map(type, self)) == (int, int, bytes, bytes)
-        if not typed or self.checksum != _checksum(self.id, self.last, self.data):
+        if self.checksum != _checksum(self.id, self.last, self.data):
             raise BadRow("fails its checksum")
 
     def open(self) -> bytes:
@@ -93,6 +97,36 @@ class Row(NamedTuple):
 def _checksum(id: int, last: int, data: bytes) -> bytes:
     place = id.to_bytes(8, "little", signed=True) + last.to_bytes(8, "little", signed=True)
     return blake3(place).update(data).digest(16)
+
+
+def journal_id(tick: int, effect: Effect | None) -> int:
+    return hashed_id(pack((tick, effect.key, effect.ordinal) if effect else tick))
+
+
+def put_in_journal(db: sqlite3.Connection, entries: Iterable[Unfinished]) -> None:
+    rows = (Row.seal(journal_id((e.effect or e).tick, e.effect), e.tick, pack(e)) for e in entries)
+    put(db, "journal", rows)
+
+
+def snapshot_rows(snapshot: Snapshot, known_blobs: set[int]) -> tuple[Row, list[Row]]:
+    """Its record, and those of its blobs that are new, which become known."""
+    named = {hashed_id(name): blob for name, blob in snapshot.blobs.items()}
+    blobs = [Row.seal(id, 0, blob) for id, blob in named.items() if id not in known_blobs]
+    known_blobs.update(named)
+    bare = msgspec.structs.replace(snapshot, blobs=dict.fromkeys(snapshot.blobs, b""))
+    return Row.seal(record_id(snapshot.tick, Stream.SNAPSHOT), snapshot.tick, pack(bare)), blobs
+
+
+def put(db: sqlite3.Connection, table: str, rows: Iterable[Row], verb: str = "REPLACE") -> None:
+    db.executemany(f"{verb} INTO {table} VALUES (?, ?, ?, ?)", rows)
+
+
+def explain(error: sqlite3.Error) -> str:
+    return f"{error} (is the disk full?)" if "I/O" in str(error) else str(error)
+
+
+def beside(path: Path, ending: str) -> Path:
+    return path.with_name(path.name + ending)
 
 
 def connect(path: Path, mode: str) -> sqlite3.Connection:
@@ -129,7 +163,7 @@ def _check_header(db: sqlite3.Connection, path: Path) -> None:
 
     try:
         application, version = pragma("application_id"), pragma("user_version")
-    except (sqlite3.Error, UnicodeDecodeError) as error:
+    except UNREADABLE as error:
         raise NotATrace(f"{path}: not a Tickwork trace ({error})") from error
     if application != APPLICATION_ID or version < 1:
         raise NotATrace(f"{path}: not a Tickwork trace")

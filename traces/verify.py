@@ -1,89 +1,124 @@
 """Checking a whole trace: every checksum, every digest, and the chain from tick 0."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from .errors import Damaged
-from .reader import Links, Trace
-from .records import BEFORE_TICK_0, Head, digest
-from .store import BadRow, Row, Stream
+from .reader import PARTS_BYTES, Links, Trace
+from .records import BEFORE_TICK_0, Head, Snapshot, digest
+from .store import Row, Stream
 
 _SPAN = (Stream.DIGESTS, Stream.INPUTS, Stream.EVENTS, Stream.MEASURES)
 
 
 def verify(trace: Trace) -> Head:
     """Return the trace's head, or raise `Damaged` with the last tick that is sound."""
-    walk = _Walk(trace)
-    trace.db.execute("BEGIN")  # one consistent picture, even of a trace that is being written
-    try:
-        trace.refresh()
-        return walk.run()
-    except Damaged as error:
-        sound = (
-            f"It is sound up to tick {walk.sound_to}."
-            if walk.sound_to >= 0
-            else "No tick is sound."
-        )
-        raise Damaged(f"{error}. {sound}", walk.sound_to) from error
-    finally:
-        trace.db.rollback()
+    walk = Walk(trace)
+    with trace.held_still():
+        try:
+            for _ in walk.rows():
+                pass
+            return walk.finish()
+        except Damaged as error:
+            raise walk.report(error) from error
 
 
-class _Walk:
+class Walk:
+    """Reads the records in order and needs nothing that lies ahead, not even the head."""
+
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.sound_to = -1
         self.last = -1
-        self.chain = BEFORE_TICK_0
-        self.tally = 0
-        self.span: list[Row] = []
+        self._heads = [BEFORE_TICK_0]  # of the chain, in the latest span
+        self._snapshot = -1  # the latest one's tick
+        self._blobs: set[bytes] = set()
+        self._tally = 0
 
-    def run(self) -> Head:
-        trace = self.trace
+    def rows(self, until: int | None = None) -> Iterator[tuple[str, Row]]:
+        """Each table's name and row once it has proved sound, for records that begin by `until`."""
+        trace, span = self.trace, list[Row]()
         trace.provenance  # noqa: B018
-        previous = -1
-        for row in trace.rows("records", "1 ORDER BY id"):
-            if row.id <= previous:
-                raise trace.damage(f"the records after tick {self.sound_to} are out of order")
-            previous = row.id
-            self.take(row)
-        head = trace.head
-        if self.span or (head.tick, head.digest) != (self.last, self.chain):
+        for row in trace.rows_after(-1):
+            if until is not None and row.first > until <= self.last:
+                return
+            self._tally ^= row.share
+            if row.stream == Stream.SNAPSHOT and not span:
+                yield from self._check_snapshot(row)
+            elif row.id:
+                if (row.first, row.stream) != (self.last + 1, _SPAN[len(span)]):
+                    raise trace.damage(f"a record for tick {self.last + 1} is missing")
+                span.append(row)
+                if len(span) == len(_SPAN):
+                    self._check_span(*span)
+                    yield from (("records", part) for part in span)
+                    span = []
+        if span:
+            raise trace.damage(f"a record for tick {self.last + 1} is missing")
+
+    def finish(self) -> Head:
+        trace, head = self.trace, self.trace.head
+        if (head.tick, head.digest) != (self.last, self._heads[-1]):
             raise trace.damage(f"it should reach tick {head.tick}, and stops at {self.last}")
-        if head.tally != self.tally:
+        if head.tally != self._tally:
             raise trace.damage("a snapshot is missing")
         trace.journal()
+        trace.check_pages()
         return head
 
-    def take(self, row: Row) -> None:
-        trace = self.trace
-        if row.stream == Stream.SNAPSHOT:
-            self.sound_to = min(self.last, row.first - 1)
-            trace.open_snapshot(row)
-            self.sound_to = self.last
-        elif row.stream != Stream.PROVENANCE:
-            if (row.first, row.stream) != (self.last + 1, _SPAN[len(self.span)]):
-                raise trace.damage(f"a record for tick {self.last + 1} is missing")
-            self.span.append(row)
-            if len(self.span) == len(_SPAN):
-                self.close_span()
-        try:
-            row.check()
-        except BadRow as error:
-            raise trace.damage(f"a record from tick {row.first} {error}") from error
-        self.tally ^= row.share
+    def report(self, error: Damaged) -> Damaged:
+        if self.sound_to < 0:
+            return Damaged(f"{error}. No tick is sound.", -1)
+        return Damaged(
+            f"{error}. It is sound up to tick {self.sound_to}, "
+            f"and `tickwork fork` with --at {self.sound_to} rescues that part.",
+            self.sound_to,
+        )
 
-    def close_span(self) -> None:
-        trace, first = self.trace, self.span[0]
+    def _check_snapshot(self, row: Row) -> Iterator[tuple[str, Row]]:
+        trace, what = self.trace, f"the snapshot of tick {row.first}"
+        sound_to = self.sound_to
+        # Seeking to any later tick could start from this snapshot.
+        self.sound_to = max(self._snapshot, min(sound_to, row.first - 1))
+        snapshot = trace.decode(row, Snapshot, what)
+        back = self.last - snapshot.tick
+        if (
+            snapshot.tick != row.first
+            or not 0 <= back < len(self._heads)
+            or snapshot.record.digests.chain != self._heads[-1 - back]
+        ):
+            raise trace.damage(f"{what} belongs to another run")
+        blobs = [trace.blob(name, what)[0] for name in snapshot.blobs if name not in self._blobs]
+        self._blobs.update(snapshot.blobs)
+        self._snapshot, self.sound_to = row.first, self.last
+        yield from (("blobs", blob) for blob in blobs)
+        yield "records", row
+
+    def _check_span(self, first: Row, *sections: Row) -> None:
+        trace = self.trace
+        if first.first and self._snapshot < 0:
+            raise trace.damage("the snapshot of tick 0 is missing")
         links = trace.decode(first, Links, f"the digests record from tick {first.first}")
-        digests, inputs, events, measures = map(trace.open_span, self.span)
-        if links.before != self.chain or not len(digests) == len(inputs) == len(events) == len(
-            measures
-        ):
+        inputs, events, measures = map(trace.open_span, sections)
+        heads = links.heads(first.first)
+        sizes = {len(inputs), len(events), len(measures), len(links.parts) / PARTS_BYTES}
+        if (links.before, [links.after]) != (self._heads[-1], heads[-1:]) or sizes != {
+            first.last - first.first + 1
+        }:
             raise trace.damage(f"the chain breaks at tick {first.first}")
-        quiet = {packed: digest(packed) for packed in set(inputs)}  # most ticks have the same: none
-        for tick, (stored, entered, happened) in enumerate(
-            zip(digests, inputs, events, strict=True), first.first
-        ):
-            if quiet[entered] != stored.inputs or digest(happened) != stored.events:
-                raise trace.damage(f"tick {tick} does not match its digests")
-        self.span, self.chain, self.last = [], links.after, first.last
+        stored = np.frombuffer(links.parts, np.uint8).reshape(len(heads), 3, -1)
+        for part, section in enumerate((inputs, events)):
+            if _digests(section) != stored[:, part].tobytes():
+                raise trace.damage(
+                    f"ticks {first.first} to {first.last} do not match their digests"
+                )
+        self._heads, self.last = heads, first.last
         # Ticks are of use only with a snapshot to start from, and tick 0's comes after its span.
         self.sound_to = self.last if first.first else -1
+
+
+def _digests(section: list[bytes]) -> bytes:
+    """Quiet ticks repeat one another, and are hashed once."""
+    known = {packed: digest(packed) for packed in set(section)}
+    return b"".join(map(known.__getitem__, section))

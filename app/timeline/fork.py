@@ -1,0 +1,227 @@
+"""Branching a run at a tick: from a trace, or by rewinding a live run."""
+
+import contextlib
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ...runtime import inputs as admission
+from ...runtime import snapshots
+from ...runtime.colony import Colony
+from ...runtime.deferred import Place, place
+from ...runtime.loader import Loader
+from ...runtime.scenario import MAX_TICKS, Scenario, whole_number
+from ...runtime.schema import encoder
+from ...traces import branch
+from ...traces.draft import Draft
+from ...traces.encoding import unpack
+from ...traces.errors import Damaged, TickworkError, UsageError
+from ...traces.reader import Trace
+from ...traces.records import (
+    Admitted,
+    Effect,
+    Head,
+    Parent,
+    Provenance,
+    Setting,
+    Snapshot,
+    Unfinished,
+)
+from .. import provenance as provenances
+from ..calls import Progress, deferred_interrupt, drive
+from ..config import Overrides, PathLike, parse_overrides
+from ..live import Publisher, Run, fresh_path
+from ..recompute import advance, colony_at, opened
+from ..summary import Summary
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+log = logging.getLogger("tickwork")
+
+#: Each is what `Run.submit` takes: an input for the world, or a pair (message, agent).
+Injected = Iterable[Any]
+
+
+def fork(
+    trace: PathLike,
+    *,
+    at: int,
+    out: PathLike | None = None,
+    ticks: int | None = None,
+    set: Overrides = (),
+    inputs: Injected = (),
+    code: PathLike | None = None,
+    publishers: Iterable[Publisher] = (),
+    progress: Progress | None = None,
+    portal: "BlockingPortal | None" = None,
+) -> Summary:
+    """Keep a trace's ticks up to `at` in a new trace, and run on from there.
+
+    `set` and `inputs` enter at tick `at + 1`. The parent's later actions and settings carry over,
+    and so do the results of the effects that are asked for again.
+    """
+    with deferred_interrupt() as interrupt:
+        with opened(trace) as parent:
+            loader = provenances.loader_for(parent, code)
+            path = _Fork(parent, loader, at, set, inputs).write(out, ticks)
+        return drive(Run.reopen(path, None, portal, loader), interrupt, publishers, progress)
+
+
+def rewind(
+    run: Run,
+    to: int,
+    *,
+    out: PathLike | None = None,
+    set: Overrides = (),
+    inputs: Injected = (),
+    carry: bool = True,
+    portal: "BlockingPortal | None" = None,
+) -> Run:
+    """Close a live run, and return a fork of it that stands at tick `to`.
+
+    Without `carry`, the actions and settings that came after `to` are not repeated.
+    """
+    if not run.stopped:
+        run.flush()
+    elif run.colony.ended is not None:
+        run.close()
+    with opened(run.path) as parent:
+        path = _Fork(parent, run.loader, to, set, inputs, carry).write(out, None, run.recent)
+    run.close()
+    return Run.reopen(path, None, portal, run.loader)
+
+
+class _Fork:
+    def __init__(
+        self,
+        parent: Trace,
+        loader: Loader,
+        at: int,
+        overrides: Overrides,
+        injected: Injected,
+        carry: bool = True,
+    ) -> None:
+        self.parent, self.loader, self.carry = parent, loader, carry
+        self.at = whole_number("the tick to fork at", at, 0, MAX_TICKS)
+        self.settings, self.injected = parse_overrides(overrides), list(injected)
+        self.changed = provenances.changed_code(parent.provenance, loader)
+
+    def write(self, out: PathLike | None, ticks: int | None, ring: Iterable[Snapshot] = ()) -> Path:
+        parent, at = self.parent, self.at
+        if ticks is not None and whole_number("ticks", ticks, 0, MAX_TICKS) < at:
+            raise UsageError(f"a fork at tick {at} cannot stop at tick {ticks}, which is earlier")
+        path = Path(out) if out is not None else fresh_path("fork")
+        with Draft(path) as draft:
+            with parent.held_still():
+                chain = branch.copy_past(parent, at, draft)
+                future = branch.future(parent, at)
+            target = self._target(future) if ticks is None else ticks
+            head = Head(at, chain, target)
+            draft.commit(parent.provenance, head)
+            colony = self._colony(draft, ring)
+            head.metrics = colony.metrics
+            journal = self._journal(future, colony)
+            schedule = self._schedule(future) if self.carry else {}
+            if added := self._changes(colony, schedule.get(at + 1, [])):
+                schedule.setdefault(at + 1, []).extend(added)
+            draft.commit(self._provenance(chain, schedule), head, journal)
+            draft.publish()
+        draft.lock.release()
+        if not future.whole:
+            log.warning(
+                "%s is damaged: its inputs carry over up to tick %d", parent.path, future.last
+            )
+        if added and target == at:
+            log.warning("the changes enter at tick %d: resume the fork with --ticks", at + 1)
+        return path
+
+    def _target(self, future: branch.Future) -> int:
+        try:
+            return max(self.parent.head.target or 0, self.parent.head.tick)
+        except Damaged:
+            return max(self.parent.provenance.config.get("ticks") or 0, future.last)
+
+    def _colony(self, draft: Draft, ring: Iterable[Snapshot]) -> Colony:
+        """From the copy, since a search in a damaged parent can fail where a walk does not."""
+        with Trace(draft.file) as past:
+            past.path = self.parent.path  # for messages
+            stored = past.snapshot_tick(self.at)
+            recent = [snapshot for snapshot in ring if stored <= snapshot.tick <= self.at]
+            # Changed code must give the whole past too, or the fork would not replay.
+            start = (
+                past.snapshot(0)
+                if self.changed
+                else recent[-1]
+                if recent
+                else past.snapshot(stored)
+            )
+            colony = snapshots.restore(start, self.loader)
+            while colony.tick < self.at:
+                advance(colony, past)
+        if stored < self.at:
+            draft.add_snapshot(snapshots.take(colony))
+        return colony
+
+    def _schedule(self, future: branch.Future) -> dict[int, list[Admitted]]:
+        """The parent's later actions and settings: those planned, begun and recorded."""
+        later = {
+            t: items for t, items in self.parent.provenance.schedule.items() if t > future.last
+        }
+        later |= {e.tick: e.admitted for e in future.journal if e.admitted and e.tick > future.last}
+        later |= {tick: entered.admitted for tick, entered in future.inputs.items()}
+        kept: dict[int, list[Admitted]] = {
+            tick: [item for item in later[tick] if not isinstance(item, Effect)]
+            for tick in sorted(later)
+        }
+        return {tick: items for tick, items in kept.items() if items}
+
+    def _journal(self, future: branch.Future, colony: Colony) -> list[Unfinished]:
+        """The parent's later effects, for the fork's door to recall in place of sending them."""
+        entries: dict[Place, Unfinished] = {}
+        for effect in self._never_answered(future, colony):
+            entries[place(effect)] = Unfinished(effect.tick, effect=effect, unsent=True)
+        entries |= {place(entry.effect): entry for entry in future.journal if entry.effect}
+        for entry in entries.values():
+            entry.due = max(entry.due, future.last + 1)
+        for tick, entered in future.inputs.items():
+            for item in (*entered.admitted, *entered.effects):
+                if isinstance(item, Effect):
+                    entries[place(item)] = Unfinished(item.tick, [], item, answered=True, due=tick)
+        pending = colony.deferred.pending
+        return [e for where, e in entries.items() if e.tick > self.at or where in pending]
+
+    def _never_answered(self, future: branch.Future, colony: Colony) -> list[Effect]:
+        """Effects that may have been under way when the parent ended. Only its state lists them."""
+        effects = colony.deferred.stored()
+        if future.last > self.at:
+            with contextlib.suppress(TickworkError):  # damaged there, or the code has changed
+                effects += colony_at(self.parent, self.loader, future.last).deferred.stored()
+        return effects
+
+    def _changes(self, colony: Colony, carried: list[Admitted]) -> list[Admitted]:
+        """The new inputs, tried out on `colony`, which is of no use afterwards."""
+        if colony.ended is not None and (self.settings or self.injected):
+            raise UsageError(f"the world ended at tick {self.at}; fork earlier to change it")
+        settings = [Setting(key, value) for key, value in self.settings.items()]
+        for item in (*carried, *settings):
+            if isinstance(item, Setting):
+                admission.change_setting(colony, item, apply=True)
+        pairs = [item if isinstance(item, tuple) else (item, None) for item in self.injected]
+        return [
+            *(Setting(item.key, unpack(encoder.encode(item.value))) for item in settings),
+            *(admission.to_action(colony, value, to) for value, to in pairs),
+        ]
+
+    def _provenance(self, chain: bytes, schedule: dict[int, list[Admitted]]) -> Provenance:
+        made, loader = self.parent.provenance, self.loader
+        if self.changed:
+            made = provenances.describe(Scenario(made.config, loader))
+        if loader.fence not in (None, loader.folder):  # it may have been found beside the parent
+            folder = loader.folder.relative_to(provenances.code_root(loader)).as_posix()
+            made = msgspec.structs.replace(made, model_folder=folder)
+        parent = Parent(self.parent.path.name, self.at, chain.hex())
+        return msgspec.structs.replace(made, schedule=schedule, parent=parent)

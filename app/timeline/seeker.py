@@ -1,0 +1,170 @@
+"""A colony that moves to any tick of a trace."""
+
+import bisect
+from collections.abc import Container
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ...runtime import snapshots
+from ...runtime.colony import Colony
+from ...runtime.loader import Loader
+from ...runtime.log import Log
+from ...runtime.scenario import MAX_TICKS, whole_number
+from ...runtime.schema import fields_of
+from ...runtime.view import View, freeze
+from ...traces.encoding import array_to_map, unpack
+from ...traces.errors import UsageError
+from ...traces.events import Plain
+from ...traces.history import History
+from ...traces.plain import plain
+from ...traces.reader import Trace
+from ..recompute import advance, check_tick
+
+MAX_LISTENERS_KEPT = 1 << 22
+
+
+class Seeker:
+    """It keeps its colony, and steps forward unless a snapshot is nearer."""
+
+    def __init__(self, trace: Trace, loader: Loader) -> None:
+        self.trace, self.loader, self.history = trace, loader, History(trace)
+        self._colony: Colony | None = None
+        self._previous_letters: list[Any] = []
+        # Subscriptions are state and not in the records, so they are noted on the way.
+        self._listeners: dict[int, dict[str, frozenset[int]]] = {}
+        self._latest: dict[str, frozenset[int]] = {}
+        self._listeners_kept = 0
+
+    def colony(self, tick: int) -> Colony:
+        """The colony after `tick`, with that tick's observations, valid until the next seek."""
+        if whole_number("the tick", tick, 0, MAX_TICKS) > self.trace.head.tick:
+            self.trace.refresh()
+        check_tick(self.trace, tick)
+        if self._colony is not None and self._colony.tick == tick:
+            return self._colony
+        # No snapshot holds observations, so the last tick is always computed.
+        start = self.trace.snapshot_tick(max(tick - 1, 0))
+        colony, self._colony = self._colony, None  # a tick that raises leaves it half-changed
+        if colony is None or not start <= colony.tick <= tick:
+            colony = snapshots.restore(self.trace.snapshot(start), self.loader)
+            self._previous_letters = []
+            self._note_listeners(colony)
+        while colony.tick < tick:
+            self._previous_letters = colony.letters
+            advance(colony, self.trace)
+            self._note_listeners(colony)
+        self._colony = colony
+        return colony
+
+    def mail(self, agent: int, tick: int) -> list[Plain]:
+        """What reached an agent at `tick`."""
+
+        def listeners(topic: str) -> Container[int]:
+            if tick - 1 not in self._listeners:
+                self._note_listeners(self.colony(tick - 1))
+            return self._listeners[tick - 1][topic]
+
+        return self.history[tick - 1].mail(agent, listeners) if tick else []
+
+    def mail_in_order(self, agent: int, tick: int) -> list[Plain]:
+        """The same, in the order of delivery."""
+        mail = self.mail(agent, tick)
+        self.colony(tick)
+
+        def place(item: Plain) -> tuple[int, int]:
+            for letters in self._previous_letters:
+                row = letters.senders.searchsorted(item["sender"])
+                if row < len(letters.senders) and letters.senders[row] == item["sender"]:
+                    return int(letters.ranks[row]), item["ordinal"]
+            raise LookupError(item["sender"])
+
+        return sorted(mail, key=place)
+
+    def identify(self, agent: int, tick: int) -> tuple[str, str, Any]:
+        """An agent's kind, lineage and state after `tick`, or just before if it died in it."""
+        whole_number("the agent", agent, 0, MAX_TICKS)
+        census = self.colony(tick).census
+        if agent >= census.next_id:
+            raise UsageError(
+                f"there is no agent {agent} at tick {tick}: ids so far are below {census.next_id}"
+            )
+        if census.find(agent) is None:
+            if self.history[tick].death(agent) is None:
+                died = self._death_tick(agent, tick)
+                raise UsageError(f"agent {agent} died at tick {died}, before tick {tick}")
+            if born := self.history[tick].birth(agent):
+                group = census.groups[census.groups_of(born["lineage"])[0]]
+                return group.kind.__name__, group.lineage, None
+            census = self.colony(tick - 1).census
+        group = census.groups[(census.find(agent) or (0, 0))[0]]
+        state = census.state_of(agent)
+        return group.kind.__name__, group.lineage, fields_of(type(state)).copy(state)
+
+    def observation(self, agent: int, tick: int) -> Any:
+        return to_plain(self.colony(tick).observations.of(agent))
+
+    def description(self, agent: int, tick: int) -> Any:
+        colony = self.colony(tick)
+        if colony.census.find(agent) is None:
+            return None
+        return _ask(colony.world, freeze(colony.world, "the world"), "describe", agent)
+
+    def _death_tick(self, agent: int, tick: int) -> int:
+        """By bisection over the snapshots, and then through the records that follow one."""
+
+        def gone(at: int) -> bool:
+            state = unpack(self.trace.snapshot(at).state)
+            ids = [plain(cohort["ids"]) for cohort in state["cohorts"].values()]
+            ids.append([slot[0] for slot in state["actors"]])
+            return agent < state["next_id"] and not any(agent in some for some in ids)
+
+        first = bisect.bisect(range(tick), False, key=gone)
+        earliest = self.trace.snapshot_tick(max(first - 1, 0))
+        return next(t for t in range(earliest, tick) if self.history[t].death(agent))
+
+    def _note_listeners(self, colony: Colony) -> None:
+        topics = {topic for letters in colony.letters for topic in letters.topics}
+        if not topics or colony.tick in self._listeners:
+            return
+        if self._listeners_kept > MAX_LISTENERS_KEPT:
+            self._listeners, self._latest, self._listeners_kept = {}, {}, 0
+        census = colony.census
+        for topic in topics:
+            members = (m.ids[m.subscribed(topic)].tolist() for m in census.cohorts.values())
+            now = frozenset(census.actors.subscribers.get(topic, ())).union(*members)
+            if now != self._latest.get(topic):
+                self._latest[topic] = now
+                self._listeners_kept += len(now)
+        self._listeners[colony.tick] = {topic: self._latest[topic] for topic in topics}
+        self._listeners_kept += 8 * len(topics)
+
+
+def explanation(state: Any) -> Any:
+    """What the agent's `explain` says, given a copy of its state, or None."""
+    return _ask(state, state, "explain")
+
+
+def _ask(owner: Any, stand_in: Any, method: str, *args: Any) -> Any:
+    if not callable(getattr(type(owner), method, None)):
+        return None
+    try:
+        return to_plain(getattr(stand_in, method)(*args))
+    except Exception as error:  # noqa: BLE001 - the rest of the answer still stands
+        return {"error": f"{method}() raised {type(error).__name__}: {error}"}
+
+
+def to_plain(value: Any) -> Any:
+    """A model's live value as plain data."""
+    return plain(unpack(msgspec.msgpack.encode(value, enc_hook=_simpler)))
+
+
+def _simpler(value: Any) -> Any:
+    if isinstance(value, View):
+        return value.__wrapped__
+    if isinstance(value, np.ndarray):
+        return array_to_map(value) if value.ndim and value.dtype.kind in "biuf" else value.tolist()
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.items if isinstance(value, Log) else repr(value)

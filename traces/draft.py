@@ -1,0 +1,86 @@
+"""A new trace, built beside its place and moved there whole, so that none is ever half-made."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from . import store
+from .encoding import pack
+from .errors import UsageError, WriteFailed
+from .lock import Lock
+from .records import Head, Provenance, Snapshot, Unfinished
+from .store import Row, Stream, beside, record_id
+
+
+class Draft:
+    """Use it in a `with` block. After `publish` the caller holds `lock`, and must release it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.file = path, beside(path, "-new")
+        self._refuse_to_overwrite()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot make the folder {path.parent}: {error.strerror}") from error
+        self._tally = 0
+        self._blobs: set[int] = set()
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self.lock = stack.enter_context(Lock(self.path))
+            self._refuse_to_overwrite()
+            # SQLite would apply a log left by a deleted trace of the same name to this one.
+            for ending in ("-new", "-wal", "-shm", "-journal"):
+                beside(self.path, ending).unlink(missing_ok=True)
+            stack.push(self._explain)
+            stack.callback(self.file.unlink, missing_ok=True)
+            self._db = stack.enter_context(contextlib.closing(sqlite3.connect(self.file)))
+            self._db.executescript("PRAGMA journal_mode = MEMORY; BEGIN;" + store.SCHEMA)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+
+    def add_record(self, row: Row) -> None:
+        store.put(self._db, "records", [row], "INSERT")
+        self._tally ^= row.share
+
+    def add_blob(self, row: Row) -> None:
+        store.put(self._db, "blobs", [row])
+        self._blobs.add(row.id)
+
+    def add_snapshot(self, snapshot: Snapshot) -> None:
+        row, blobs = store.snapshot_rows(snapshot, self._blobs)
+        store.put(self._db, "blobs", blobs)
+        self.add_record(row)
+
+    def commit(
+        self, provenance: Provenance, head: Head, journal: Iterable[Unfinished] = ()
+    ) -> None:
+        """Make `file` a whole trace. A later commit replaces the provenance and the head."""
+        first = Row.seal(record_id(0, Stream.PROVENANCE), 0, pack(provenance))
+        head = msgspec.structs.replace(head, tally=self._tally ^ first.share)
+        store.put(self._db, "records", [first])
+        store.put(self._db, "head", [Row.seal(0, head.tick, pack(head))])
+        store.put_in_journal(self._db, journal)
+        self._db.commit()
+
+    def publish(self) -> None:
+        self._db.close()
+        self.file.rename(self.path)
+
+    def _refuse_to_overwrite(self) -> None:
+        if os.path.lexists(self.path):
+            raise UsageError(
+                f"{self.path} exists, and a trace is never overwritten: name another, or resume it"
+            )
+
+    def _explain(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, sqlite3.Error):
+            raise WriteFailed(f"cannot write {self.path}: {store.explain(error)}") from error
