@@ -89,7 +89,8 @@ class Colony:
 
     @functools.cached_property
     def guard(self) -> Guard:
-        return Guard([type(self.world), *(group.kind for group in self.census.groups)])
+        kinds = type(self.world), *(group.kind for group in self.census.groups)
+        return Guard(kind.__module__ for kind in kinds)
 
     def _run_phases(self, now: Moment) -> None:
         census = self.census

@@ -6,6 +6,7 @@ a trap to the model's code and the real thing to everyone else. Names that the m
 beforehand are swapped for as long. `tickwork check` looks further, at more cost.
 """
 
+import contextlib
 import datetime
 import functools
 import os
@@ -54,7 +55,7 @@ _WATCHED: list[tuple[Any, Rule, list[str]]] = [
 ]
 
 _PACKAGE = __name__.partition(".")[0]
-_ENGINE = (f"{_PACKAGE}.runtime.", f"{_PACKAGE}.traces.", f"{_PACKAGE}.app.")
+ENGINE = (f"{_PACKAGE}.runtime.", f"{_PACKAGE}.traces.", f"{_PACKAGE}.app.")
 #: Nothing that happens beneath these reaches an outcome.
 BYSTANDERS = frozenset({"importlib", "logging", "structlog", "loguru", "numba", "llvmlite", "bdb"})
 _INSTALLED = (
@@ -69,15 +70,25 @@ def refuse(rule: Rule, call: str, frame: FrameType) -> None:
     raise Breach(f"it used {rule.cause} ({call}), which a replay could not repeat; {rule.remedy}")
 
 
-#: What happens at a breach. The children of a check note it instead, and see where it leads.
-on_breach: Callable[[Rule, str, FrameType], None] = refuse
+OnBreach = Callable[[Rule, str, FrameType], None]
 
 
 class _Thread(threading.local):
     guard: "Guard | None" = None
+    on_breach: OnBreach = staticmethod(refuse)
 
 
 _thread = _Thread()
+
+
+@contextlib.contextmanager
+def noting(on_breach: OnBreach) -> Iterator[None]:
+    """In this thread, report breaches and let them through, to see where they lead."""
+    before, _thread.on_breach = _thread.on_breach, on_breach
+    try:
+        yield
+    finally:
+        _thread.on_breach = before
 
 
 class Guard:
@@ -87,16 +98,15 @@ class Guard:
     _ticking = 0  # in all threads
     _swapped: list[tuple[dict[str, Any], str, Any, Any]] = []
 
-    def __init__(self, kinds: Iterable[type]) -> None:
-        names = [kind.__module__ for kind in kinds]
+    def __init__(self, modules: Iterable[str]) -> None:
+        """`modules` names those that define the model's kinds."""
+        names = list(modules)
         self._packages = {name.partition(".")[0] for name in names}
-        #: The global names of each of the model's own modules.
-        self.namespaces = self._reach(names)
         self._bound = [
-            (namespace, name, *_TRAPS[id(value)])
-            for namespace in self.namespaces
+            (namespace, name, *TRAPS[id(value)])
+            for namespace in self._reach(names)
             for name, value in list(namespace.items())
-            if id(value) in _TRAPS
+            if id(value) in TRAPS
         ]
 
     def __enter__(self) -> None:
@@ -128,7 +138,7 @@ class Guard:
         name, file = str(namespace.get("__name__")), namespace.get("__file__")
         package = name.partition(".")[0]
         if package == _PACKAGE:
-            return not name.startswith(_ENGINE)
+            return not name.startswith(ENGINE)
         if package in self._packages:
             return True
         return isinstance(file, str) and not file.startswith(_INSTALLED)
@@ -138,7 +148,7 @@ class Guard:
         found = None
         for frame in outwards(caller):
             name = str(frame.f_globals.get("__name__"))
-            if name.startswith(_ENGINE):
+            if name.startswith(ENGINE):
                 break
             if name.partition(".")[0] in BYSTANDERS:
                 return None
@@ -171,14 +181,14 @@ class _Trap:
     """Stands in for a function. Kept past its tick, it is as good as the real one."""
 
     def __init__(self, real: Any, rule: Rule, call: str) -> None:
-        self.__wrapped__, self._rule, self._call = real, rule, call
+        self.__wrapped__, self.rule, self.call = real, rule, call
         self._given_at = CALENDAR.get(call.removeprefix("time."), sys.maxsize)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = len(args) > self._given_at and args[self._given_at] is not None
         guard = None if given else _thread.guard
-        if guard and (frame := guard.culprit(self._rule, sys._getframe(1))):
-            on_breach(self._rule, self._call, frame)
+        if guard and (frame := guard.culprit(self.rule, sys._getframe(1))):
+            _thread.on_breach(self.rule, self.call, frame)
         return self.__wrapped__(*args, **kwargs)
 
 
@@ -225,11 +235,11 @@ def _attribute(owner: object, rule: Rule, name: str) -> _Attribute:
 
 
 #: The real thing and its trap, by the real thing's address.
-_TRAPS: dict[int, tuple[Any, Any]] = {}
+TRAPS: dict[int, tuple[Any, Any]] = {}
 #: Each watched object, with its class outside a tick and inside one.
 _CLASSES: list[tuple[Any, type, type]] = []
 for _owner, _rule, _names in _WATCHED:
     _found = {name: _attribute(_owner, _rule, name) for name in _names if hasattr(_owner, name)}
-    _TRAPS |= {id(each.real): (each.real, each.trap) for each in _found.values()}
+    TRAPS |= {id(each.real): (each.real, each.trap) for each in _found.values()}
     _plain = type(_owner)
     _CLASSES.append((_owner, _plain, type(_plain.__name__, (_plain,), {"__slots__": (), **_found})))
