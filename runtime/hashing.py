@@ -106,10 +106,15 @@ def word_of(name: str | int) -> int:
     return _name_word(name) if isinstance(name, str) else operator.index(name) & MASK
 
 
+@functools.lru_cache(maxsize=4096)  # every tick walks the same names from the same seed
+def _by_name(seed: int, name: str) -> int:
+    return derive(seed, _name_word(name))
+
+
 def split(seed: int, *names: str | int) -> int:
     """The seed at the end of a path of names and numbers."""
     for name in names:
-        seed = derive(seed, word_of(name))
+        seed = _by_name(seed, name) if isinstance(name, str) else derive(seed, operator.index(name))
     return seed
 
 
