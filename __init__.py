@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 else:
     # On first use, so that `tickwork --help` loads neither NumPy nor Numba.
     def __getattr__(name: str) -> Any:
-        if name in ("aio", "api", "app", "runtime", "traces", "agents", "world"):
+        if name in ("aio", "testing", "api", "app", "runtime", "traces", "agents", "world"):
             return importlib.import_module(f".{name}", __name__)
         api = importlib.import_module(".api", __name__)
         if name != "__all__" and name not in api.__all__:
@@ -18,4 +18,4 @@ else:
         return getattr(api, name)
 
     def __dir__() -> list[str]:
-        return [*__getattr__("__all__"), "aio"]
+        return [*__getattr__("__all__"), "aio", "testing"]

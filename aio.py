@@ -14,6 +14,9 @@ import anyio
 from anyio.from_thread import BlockingPortal
 
 from .app import calls
+from .app.checks import lockstep
+from .app.timeline import compare, travel
+from .app.timeline import fork as forks
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -71,3 +74,8 @@ resume = _awaitable(calls.resume)
 replay = _awaitable(calls.replay)
 verify = _awaitable(calls.verify)
 info = _awaitable(calls.info)
+check = _awaitable(lockstep.check)
+fork = _awaitable(forks.fork)
+show = _awaitable(travel.show)
+why = _awaitable(travel.why)
+diff = _awaitable(compare.diff)

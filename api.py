@@ -3,8 +3,16 @@
 from msgspec import field
 
 from .app.calls import info, reopen, replay, resume, run, start, verify
+from .app.checks.findings import Checked, Leak
+from .app.checks.lockstep import check
 from .app.live import Publisher, Run
 from .app.summary import Info, Interrupted, Summary
+from .app.timeline.causes import Cause
+from .app.timeline.compare import diff
+from .app.timeline.comparison import Comparison
+from .app.timeline.fork import fork, rewind
+from .app.timeline.scenes import AgentScene, WorldScene
+from .app.timeline.travel import Timeline, show, why
 from .runtime import maths
 from .runtime.arrays import Bools, Floats, Ints
 from .runtime.cohort_context import CohortContext, CohortSetup
@@ -21,19 +29,25 @@ from .runtime.streams import Streams
 from .runtime.system_context import SystemContext
 from .runtime.tasks import gather
 from .runtime.values import Input, Intent, Mail, Message, Outcome, Rejected, Reply, Value
+from .traces.diff import Difference
 from .traces.errors import Damaged, TickworkError, UsageError
 from .traces.reader import Trace
 
 __all__ = [
     "Agent",
+    "AgentScene",
     "AskFailed",
     "Batch",
     "Bools",
+    "Cause",
+    "Checked",
     "Cohort",
     "CohortContext",
     "CohortSetup",
+    "Comparison",
     "Context",
     "Damaged",
+    "Difference",
     "Diverged",
     "EffectFailed",
     "Floats",
@@ -42,6 +56,7 @@ __all__ = [
     "Intent",
     "Interrupted",
     "Ints",
+    "Leak",
     "Log",
     "Mail",
     "Message",
@@ -59,13 +74,18 @@ __all__ = [
     "Summary",
     "SystemContext",
     "TickworkError",
+    "Timeline",
     "Trace",
     "UsageError",
     "Value",
     "World",
+    "WorldScene",
+    "check",
     "column",
+    "diff",
     "effect",
     "field",
+    "fork",
     "gather",
     "handles",
     "info",
@@ -75,9 +95,12 @@ __all__ = [
     "reopen",
     "replay",
     "resume",
+    "rewind",
     "run",
+    "show",
     "stable_hash",
     "start",
     "system",
     "verify",
+    "why",
 ]

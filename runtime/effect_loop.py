@@ -39,7 +39,11 @@ class EffectLoop:
     def submit(self, jobs: list[Job]) -> Future[None]:
         """Start a wave of effects. The future is done when all are back."""
         done: Future[None] = Future()
-        self._portal.call(self._waves.start_soon, self._wave, jobs, done)
+
+        def start() -> None:  # `start_soon` gives a handle, which the portal would await
+            self._waves.start_soon(self._wave, jobs, done)
+
+        self._portal.call(start)
         return done
 
     def close(self) -> None:

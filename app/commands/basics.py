@@ -113,6 +113,8 @@ def info(trace: TracePath, as_json: Json = False) -> None:
         "size": f"{found.bytes:,} bytes, in format {made.format}",
         "digest": found.digest,
     }
+    if made.parent:
+        rows["forked from"] = f"{made.parent.file} at tick {made.parent.tick}"
     say_table(str(found.trace), rows)
     if found.metrics:
         say_table("Metrics", _metrics(found))
