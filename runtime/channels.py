@@ -74,4 +74,5 @@ def disguise(value: Any, warp: float, flipped: bool) -> Any:
 @portable
 def reveal(shown: Any, warp: float, flipped: bool) -> Any:
     """The value behind a disguise, to within rounding."""
-    return disguise(1.0 - shown if flipped else shown, 1.0 / warp, False)
+    bent = 1.0 - shown if flipped else shown
+    return bent if warp == 1.0 else warp * bent / (warp * bent + (1.0 - bent))

@@ -34,7 +34,6 @@ from .land import (
     STRAIN,
     TOXIN,
     WATER,
-    beside,
     softest,
 )
 
@@ -79,7 +78,7 @@ NO_CLAIM, FRONTIER = -1, -2
 
 ENOUGH = 0.25  # the least food or water that a cell must hold to give any
 BITE, SIP, DRAUGHT = 0.25, 0.08, 0.3  # a sip leaves the cell, and the draught reaches the body
-VENOM, HARMLESS = 0.6, 0.1
+VENOM, HARMLESS = 0.45, 0.1
 SWEAT = 0.3  # water lost for each unit of effort
 HAULING, QUARRYING = 0.004, 0.02  # more effort, by density and by hardness
 HOLLOWING, UNEARTHED = 12, 0.3
@@ -95,10 +94,8 @@ def judge(
     fields: Array,
     ground: Array,
     materials: Array,
-    links: Ints,
+    beside: Array,
     readiness: Floats,
-    w: int,
-    h: int,
     out: Ints,
 ) -> None:
     """Fill three rows of `out`: each intent's action, its refusal, and the key it must claim."""
@@ -115,7 +112,7 @@ def judge(
         elif marks[row, ORGAN_SET] & ORGAN[action] != ORGAN[action]:
             refusal = NO_ORGAN
         elif action == FORWARD:
-            refusal = BLOCKED if beside(cell, facing, links, w, h) == CLOSED else ALLOWED
+            refusal = BLOCKED if beside[cell, facing] == CLOSED else ALLOWED
         elif action == EAT:
             refusal, key = NO_FOOD if fields[NUTRIENT, cell] < ENOUGH else ALLOWED, 2 * cell
         elif action == DRINK:
@@ -124,9 +121,9 @@ def judge(
             key = FRONTIER
             if marks[row, AGE] < ELDER_AGE:
                 refusal = YOUNG
-            elif beside(cell, facing, links, w, h) != CLOSED:
+            elif beside[cell, facing] != CLOSED:
                 refusal = NO_BORDER
-            elif readiness[cell // (w * h), facing] < 1.0:
+            elif readiness[cell * len(readiness) // len(beside), facing] < 1.0:
                 refusal = UNRIPE
         elif action >= DIG:
             key, spoil = 2 * cell + 1, ground[cell, SPOIL]
@@ -152,9 +149,7 @@ def perform(
     fields: Array,
     ground: Array,
     materials: Array,
-    links: Ints,
-    w: int,
-    h: int,
+    beside: Array,
 ) -> None:
     """Charge for every try, and carry out those that were applied, but for OPEN."""
     for i in range(len(rows)):
@@ -163,7 +158,7 @@ def perform(
         cell, facing, load = int(marks[row, CELL]), int(marks[row, FACING]), int(marks[row, LOAD])
         food = water = 0.0
         if action == FORWARD:
-            marks[row, CELL] = beside(cell, facing, links, w, h)
+            marks[row, CELL] = beside[cell, facing]
             effort += HAULING * DENSITY[load - 1] if load else 0.0
         elif action == LEFT:
             marks[row, FACING] = (facing + 3) % 4

@@ -31,7 +31,7 @@ HEALING, HEALING_ENERGY = 0.003, 0.3
 COLLAPSE_HARM = 0.5
 
 GROWTH = 0.05  # the most that one round of development spends
-ADULT_AGE, BROOD_TICKS = 250, 100
+ADULT_AGE, BROOD_TICKS = 260, 100
 WELL_FED, DOWRY = 0.7, 0.4  # what a parent needs of energy, water and integrity; what it gives
 CELLS_PER_BODY = 4  # a region that is fuller has no births
 

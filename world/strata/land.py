@@ -42,7 +42,7 @@ CONSTANTS = {
     "evaporation": (0.005, 0.02),
     "seasons": (0.02, 0.1),
     "gravity": (0.7, 1.3),
-    "ripening": (0.002, 0.01),
+    "ripening": (0.002, 0.007),
 }
 REGROWTH, EVAPORATION, SEASONS, GRAVITY, RIPENING = range(4, 9)
 DRIFT = 0.25  # how far a new region's constants stray from its parent's, as a share of the bounds
@@ -84,6 +84,18 @@ class Land(msgspec.Struct):
         land.readiness[region, side] = 0.0
         return land
 
+    def neighbours(self, w: int, h: int) -> Array:
+        """For each cell and side, the next cell, which may lie in another region, or CLOSED."""
+        table = np.empty((len(self.seeds), h, w, 4), np.int32)
+        y, x = np.indices((h, w))
+        home = np.arange(len(self.seeds))[:, np.newaxis, np.newaxis]
+        for side, (to_x, to_y) in enumerate([(x, y - 1), (x + 1, y), (x, y + 1), (x - 1, y)]):
+            inside = (to_x % w == to_x) & (to_y % h == to_y)
+            region = np.where(inside, home, self.links[home, side])
+            cell = (region * h + to_y % h) * w + to_x % w
+            table[..., side] = np.where(region == CLOSED, CLOSED, cell)
+        return table.reshape(-1, 4)
+
     @classmethod
     def _joined(cls, parts: "list[Land]") -> Self:
         def join(name: str) -> Array:
@@ -91,17 +103,6 @@ class Land(msgspec.Struct):
             return np.concatenate([getattr(part, name) for part in parts], axis)
 
         return cls(*map(join, cls.__struct_fields__))
-
-
-@portable
-def beside(cell: int, side: int, links: Ints, w: int, h: int) -> int:
-    """The next cell on one side, which may lie in another region, or CLOSED."""
-    region, x, y = cell // (w * h), cell % w, cell // w % h
-    x += (side == EAST) - (side == WEST)
-    y += (side == SOUTH) - (side == NORTH)
-    if not (0 <= x < w and 0 <= y < h):
-        region, x, y = int(links[region, side]), x % w, y % h
-    return CLOSED if region == CLOSED else (region * h + y) * w + x
 
 
 @portable

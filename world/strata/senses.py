@@ -36,7 +36,6 @@ from .land import (
     STRAIN,
     TOXIN,
     WATER,
-    beside,
     softest,
 )
 
@@ -111,52 +110,56 @@ def sense(
     fields: Array,
     ground: Array,
     materials: Array,
-    links: Ints,
+    beside: Array,
     readiness: Floats,
-    w: int,
-    h: int,
-    wiring: Ints,
-    warps: Floats,
-    flipped: Bools,
+    at: Ints,
     out: Floats,
 ) -> None:
-    """A row of channels for each body. One whose organ is missing reads 0, under its disguise."""
+    """Fill a row of zeros for each body, with `at` giving the number of each channel."""
     present = np.zeros(len(ground), np.int32)
     for row in range(len(marks)):
         present[marks[row, CELL]] += 1
-    felt = np.empty(len(wiring))
     for row in range(len(marks)):
         cell, facing, organs = int(marks[row, CELL]), int(marks[row, FACING]), marks[row, ORGAN_SET]
-        for channel in range(len(felt)):
-            felt[channel] = vitals[row, channel] if channel < YEARS else 0.0
-        felt[YEARS] = min(marks[row, AGE] / HIGH[LIFESPAN], 1.0)
-        felt[GROWTH] = GROWN[organs]
-        felt[LADEN] = marks[row, LOAD] > 0
-        felt[COMPANY] = min(int(present[cell]) - 1, CROWD) / CROWD
-        felt[SPOIL_HERE] = ground[cell, SPOIL] > 0
-        felt[SHELTER_HERE] = int(ground[cell, SHELTER]) / 100
-        felt[FOOD_HERE], felt[WATER_HERE] = fields[NUTRIENT, cell], fields[WATER, cell]
-        ahead = beside(cell, facing, links, w, h)
+        for vital in range(YEARS):
+            out[row, at[vital]] = vitals[row, vital]
+        out[row, at[YEARS]] = min(marks[row, AGE] / HIGH[LIFESPAN], 1.0)
+        out[row, at[GROWTH]] = GROWN[organs]
+        out[row, at[LADEN]] = marks[row, LOAD] > 0
+        out[row, at[COMPANY]] = min(int(present[cell]) - 1, CROWD) / CROWD
+        out[row, at[SPOIL_HERE]] = ground[cell, SPOIL] > 0
+        out[row, at[SHELTER_HERE]] = int(ground[cell, SHELTER]) / 100
+        out[row, at[FOOD_HERE]] = fields[NUTRIENT, cell]
+        out[row, at[WATER_HERE]] = fields[WATER, cell]
+        ahead = beside[cell, facing]
         if ahead == CLOSED:
-            felt[WALL], felt[HEAT_AHEAD] = 1.0, fields[HEAT, cell]
+            out[row, at[WALL]] = 1.0
+            out[row, at[HEAT_AHEAD]] = fields[HEAT, cell]
         else:
-            felt[FOOD_AHEAD], felt[WATER_AHEAD] = fields[NUTRIENT, ahead], fields[WATER, ahead]
-            felt[HEAT_AHEAD] = fields[HEAT, ahead]
-            if organs & NOSE:
-                felt[TOXIN_AHEAD] = fields[TOXIN, ahead]
+            out[row, at[FOOD_AHEAD]] = fields[NUTRIENT, ahead]
+            out[row, at[WATER_AHEAD]] = fields[WATER, ahead]
+            out[row, at[HEAT_AHEAD]] = fields[HEAT, ahead]
         if organs & NOSE:
-            felt[TOXIN_HERE] = fields[TOXIN, cell]
+            out[row, at[TOXIN_HERE]] = fields[TOXIN, cell]
+            if ahead != CLOSED:
+                out[row, at[TOXIN_AHEAD]] = fields[TOXIN, ahead]
         if organs & EYES:
-            for channel, turn in ((FOOD_LEFT, 3), (FOOD_RIGHT, 1)):
-                aside = beside(cell, (facing + turn) % 4, links, w, h)
-                if aside != CLOSED:
-                    felt[channel] = fields[NUTRIENT, aside]
+            left, right = beside[cell, (facing + 3) % 4], beside[cell, (facing + 1) % 4]
+            if left != CLOSED:
+                out[row, at[FOOD_LEFT]] = fields[NUTRIENT, left]
+            if right != CLOSED:
+                out[row, at[FOOD_RIGHT]] = fields[NUTRIENT, right]
         if organs & PROBE:
-            felt[MATERIAL] = (softest(materials, cell) + 1) / len(HARDNESS)
+            out[row, at[MATERIAL]] = (softest(materials, cell) + 1) / len(HARDNESS)
         if organs & EAR:
-            felt[CAVITY_HERE] = int(ground[cell, CAVITY]) / 100
-            felt[STRAIN_HERE] = int(ground[cell, STRAIN]) / 100
+            out[row, at[CAVITY_HERE]] = int(ground[cell, CAVITY]) / 100
+            out[row, at[STRAIN_HERE]] = int(ground[cell, STRAIN]) / 100
         if organs & COMPASS:
-            felt[BORDER] = readiness[cell // (w * h), facing]
-        for number in range(len(wiring)):
-            out[row, number] = disguise(felt[wiring[number]], warps[number], flipped[number])
+            out[row, at[BORDER]] = readiness[cell * len(readiness) // len(beside), facing]
+
+
+@kernel
+def scramble(shown: Floats, warps: Floats, flipped: Bools) -> None:
+    for row in range(len(shown)):
+        for number in range(len(warps)):
+            shown[row, number] = disguise(shown[row, number], warps[number], flipped[number])

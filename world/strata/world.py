@@ -1,14 +1,15 @@
 """The world itself: its settings, and what it does in each phase of a tick."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from ...runtime.arrays import Ints, read_only
+from ...runtime.arrays import Array, Ints, read_only
 from ...runtime.channels import Act, Ports, takes_legend
 from ...runtime.hashing import derive_all
 from ...runtime.model import Phase, World, handles, system
@@ -58,7 +59,7 @@ class Strata(World):
 
     behaviour = 1
     setup_only = ("regions", "w", "h", "scramble", "land", "bodies", "wiring", "tally")
-    max_founders: ClassVar[int] = 1_000_000
+    max_founders = 1_000_000
 
     def validate(self) -> None:
         for name, (low, high) in LIMITS.items():
@@ -100,30 +101,26 @@ class Strata(World):
     @system(Phase.SENSE)
     def sense(self, ctx: SystemContext) -> None:
         land, bodies, wiring = self.land, self.bodies, self.wiring
-        shown = np.empty((len(bodies.ids), PORTS.channels))
-        senses.sense(
-            bodies.vitals, bodies.marks,
-            land.fields, land.ground, land.materials, land.links, land.readiness, self.w, self.h,
-            wiring.channels, wiring.warps, wiring.flipped, shown,
-        )  # fmt: skip
+        shown = np.zeros((len(bodies.ids), PORTS.channels))
+        cells = land.fields, land.ground, land.materials, self._beside
+        numbers = wiring.channels.argsort()
+        senses.sense(bodies.vitals, bodies.marks, *cells, land.readiness, numbers, shown)
+        if self.scramble:
+            senses.scramble(shown, wiring.warps, wiring.flipped)
         ctx.observe(bodies.ids, read_only(shown))
 
     @handles(Act, batch=True)
     def act(self, ctx: SystemContext, batch: Batch[Act]) -> None:
         land, bodies = self.land, self.bodies
-        cells = land.fields, land.ground, land.materials, land.links
+        cells = land.fields, land.ground, land.materials, self._beside
         rows, judged = bodies.rows(batch.actors), np.empty((3, len(batch)), np.int64)
-        actions.judge(
-            rows, np.array(batch.action), self.wiring.actions, bodies.marks,
-            *cells, land.readiness, self.w, self.h, judged,
-        )  # fmt: skip
+        numbers, meanings = np.array(batch.action), self.wiring.actions
+        actions.judge(rows, numbers, meanings, bodies.marks, *cells, land.readiness, judged)
         tried, refusals, keys = judged
         for refusal in np.bincount(refusals)[1:].nonzero()[0] + 1:
             batch.reject(refusals == refusal, actions.REASONS[refusal])
         won = batch.claim("strata", keys, keys != actions.NO_CLAIM)
-        actions.perform(
-            rows, tried, batch.applied, bodies.vitals, bodies.marks, *cells, self.w, self.h
-        )
+        actions.perform(rows, tried, batch.applied, bodies.vitals, bodies.marks, *cells)
         for row in rows[won & (keys == actions.FRONTIER)].tolist():
             self._open(*bodies.marks[row, [CELL, FACING]].tolist())
 
@@ -166,14 +163,14 @@ class Strata(World):
     def born(self, ctx: SystemContext, ids: Ints, parents: Ints) -> None:
         newborn, rngs = Bodies.blank(ids), ctx.streams(ids, "strata birth")
         newborn.marks[:, FACING] = (len(SIDES) * rngs.random()).astype(np.int32)
-        kinds = ctx.kinds(ids)
         if len(at := (parents < 0).nonzero()[0]):
             newborn.genomes[at] = genome.founders(rngs[at])
-            newborn.marks[at, CELL] = self._homes(ctx.kinds(ids[at]), rngs[at])
+            newborn.marks[at, CELL] = self._homes(ctx.lineages(ids[at]), rngs[at])
         if len(at := (parents >= 0).nonzero()[0]):
             self._bear(newborn, at, self.bodies.rows(parents[at]), rngs[at])
         self.bodies.add(newborn)
-        ctx.observe(ids, self.wiring.endowments(newborn.genomes, list(map(takes_legend, kinds))))
+        told = list(map(takes_legend, ctx.kinds(ids)))
+        ctx.observe(ids, self.wiring.endowments(newborn.genomes, told))
         self.measure(ctx)
 
     def died(self, ctx: SystemContext, ids: Ints) -> None:
@@ -205,10 +202,15 @@ class Strata(World):
             },
         }
 
-    def _homes(self, lineages: list[Any], rngs: Streams) -> Ints:
+    @functools.cached_property
+    def _beside(self) -> Array:
+        """It follows from the links, so it is no state and costs no hashing."""
+        return self.land.neighbours(self.w, self.h)
+
+    def _homes(self, lineages: list[str], rngs: Streams) -> Ints:
         """Each lineage fills the regions in order, so one more region moves nobody who had room."""
         size = self.w * self.h
-        seen: dict[Any, Iterator[int]] = collections.defaultdict(itertools.count)
+        seen: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
         index = np.array([next(seen[lineage]) for lineage in lineages])
         regions = index // max(size // CELLS_PER_FOUNDER, 1) % self.regions
         cells: Ints = regions * size + (size * rngs.random()).astype(np.int64)
@@ -235,5 +237,6 @@ class Strata(World):
 
     def _open(self, cell: int, side: int) -> None:
         self.land = self.land.opened(cell // (self.w * self.h), side, self.w, self.h)
+        del self._beside
         if not self._has_room():
             self.land.readiness[:] = 0.0
