@@ -42,7 +42,7 @@ CONSTANTS = {
     "evaporation": (0.005, 0.02),
     "seasons": (0.02, 0.1),
     "gravity": (0.7, 1.3),
-    "ripening": (0.002, 0.007),
+    "ripening": (0.002, 0.01),
 }
 REGROWTH, EVAPORATION, SEASONS, GRAVITY, RIPENING = range(4, 9)
 DRIFT = 0.25  # how far a new region's constants stray from its parent's, as a share of the bounds
