@@ -12,6 +12,7 @@ from ..runtime.scenario import MAX_TICKS, whole_number
 from ..traces import verify as verification
 from .config import Config, Overrides, PathLike, load
 from .live import Publisher, Run
+from .players import Actions
 from .provenance import loader_for
 from .recompute import advance, check_tick, opened
 from .summary import Info, Interrupted, Summary
@@ -31,15 +32,17 @@ def start(
     set: Overrides = (),
     out: PathLike | None = None,
     code: PathLike | None = None,
+    actions: Actions | None = None,
+    reuse: PathLike | None = None,
     portal: "BlockingPortal | None" = None,
 ) -> Run:
     """Set a colony up, and return it at tick 0 to be stepped by hand."""
-    return Run.begin(load(config, seed, ticks, set, code), out, portal)
+    return Run.begin(load(config, seed, ticks, set, code, actions), out, portal, reuse)
 
 
-def reopen(trace: PathLike, *, code: PathLike | None = None) -> Run:
+def reopen(trace: PathLike, *, set: Overrides = (), code: PathLike | None = None) -> Run:
     """Return a recorded run at its last tick, to be stepped by hand."""
-    return Run.reopen(trace, code)
+    return Run.reopen(trace, code, settings=set)
 
 
 def run(
@@ -50,13 +53,28 @@ def run(
     set: Overrides = (),
     out: PathLike | None = None,
     code: PathLike | None = None,
+    actions: Actions | None = None,
+    reuse: PathLike | None = None,
     publishers: Iterable[Publisher] = (),
     progress: Progress | None = None,
     portal: "BlockingPortal | None" = None,
 ) -> Summary:
-    """Run a config to its last tick, and record it. A trace as `config` is repeated."""
+    """Run a config to its last tick, and record it. A trace as `config` is repeated.
+
+    `actions` are the players', by tick. A request that the trace `reuse` answers is not sent.
+    """
     with deferred_interrupt() as interrupt:
-        live = start(config, seed=seed, ticks=ticks, set=set, out=out, code=code, portal=portal)
+        live = start(
+            config,
+            seed=seed,
+            ticks=ticks,
+            set=set,
+            out=out,
+            code=code,
+            actions=actions,
+            reuse=reuse,
+            portal=portal,
+        )
         return drive(live, interrupt, publishers, progress)
 
 
@@ -64,19 +82,23 @@ def resume(
     trace: PathLike,
     *,
     ticks: int | None = None,
+    set: Overrides = (),
     code: PathLike | None = None,
     publishers: Iterable[Publisher] = (),
     progress: Progress | None = None,
     portal: "BlockingPortal | None" = None,
 ) -> Summary:
-    """Continue a run until its last tick is `ticks`, or else the one that it was aimed at."""
+    """Continue a run until its last tick is `ticks`, or else the one that it was aimed at.
+
+    `set` names the oracles' endpoints, and changes their limits and budgets.
+    """
     with opened(trace) as reading:
         head = reading.head
     target = head.target if ticks is None else whole_number("ticks", ticks, 0, MAX_TICKS)
     if head.status == "ended" or (head.status != "open" and head.tick >= (target or 0)):
         return Summary.of(Path(trace), head)
     with deferred_interrupt() as interrupt:
-        live = Run.reopen(trace, code, portal)
+        live = Run.reopen(trace, code, portal, settings=set)
         if target is not None and target > live.tick:
             live.aim_at(target)
         return drive(live, interrupt, publishers, progress, target)

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import re
 import sys
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,9 +11,11 @@ from typing import Any, NamedTuple
 
 from ..runtime.errors import nearest
 from ..runtime.loader import Loader
+from ..runtime.oracle_config import is_endpoint_key
 from ..runtime.scenario import Scenario
 from ..traces.errors import UsageError
 from ..traces.reader import Trace
+from .players import Actions, Schedule, recorded_schedule, schedule_of
 from .provenance import loader_for
 
 PathLike = str | os.PathLike[str]
@@ -34,24 +37,32 @@ def load(
     ticks: int | None = None,
     overrides: Overrides = (),
     code: PathLike | None = None,
+    actions: Actions | None = None,
 ) -> Loaded:
+    schedule: Schedule = {}
     if isinstance(config, Mapping):
         name, table, loader = "run", _copy(config), Loader(_home_of(config))
     elif _is_trace(path := _find(config)):
         with Trace(path) as trace:
             name, table, loader = path.stem, trace.provenance.config, loader_for(trace, code)
+            schedule = recorded_schedule(trace)
     else:
         name, table = path.stem, _read(path)
         loader = Loader(Path.cwd() if path.parent == BUNDLED else path.parent)
-    for key, value in parse_overrides(overrides).items():
+    settings = parse_overrides(overrides)
+    for key, value in settings.items():
         _assign(table, key, value)
     table |= {key: value for key, value in (("seed", seed), ("ticks", ticks)) if value is not None}
     try:
-        return Loaded(name, Scenario(table, loader))
+        scenario = Scenario(table, loader)
     except UsageError as error:
         raise type(error)(
             f"{'the config' if isinstance(config, Mapping) else config}: {error}"
         ) from error
+    for key in filter(is_endpoint_key, settings):  # named by the user, wherever the rest came from
+        scenario.endpoints.set(key, settings[key])
+    scenario.planned = schedule if actions is None else schedule_of(actions, scenario)
+    return Loaded(name, scenario)
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:
@@ -62,7 +73,8 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals or not key:
-            raise UsageError(f"--set takes KEY=VALUE, as in agents.0.count=50, not {override!r}")
+            shown = re.sub(r"//.*", "//...", override)  # a URL may hold a password
+            raise UsageError(f"--set takes KEY=VALUE, as in agents.0.count=50, not {shown!r}")
         try:
             (value,) = tomllib.loads(f"value = {text}").values()
         except (ValueError, RecursionError):

@@ -13,11 +13,13 @@ from ..runtime import inputs, snapshots
 from ..runtime.colony import Colony
 from ..runtime.errors import Pause, RunFailed, Unreadable, blame
 from ..runtime.loader import Loader
-from ..runtime.outside import LiveDoor, Site
+from ..runtime.oracle_config import Endpoints, is_endpoint_key
+from ..runtime.outside import READ, LiveDoor, Site
 from ..runtime.scenario import Scenario
 from ..runtime.schema import encoder
 from ..runtime.values import Input, Message
 from ..runtime.view import freeze
+from ..traces import spares
 from ..traces.encoding import unpack
 from ..traces.errors import UsageError, WriteFailed
 from ..traces.records import (
@@ -31,7 +33,7 @@ from ..traces.records import (
 )
 from ..traces.writer import Writer
 from . import provenance as provenances
-from .config import Loaded, PathLike
+from .config import Loaded, Overrides, PathLike, parse_overrides
 from .recompute import colony_at, opened
 from .summary import Summary
 
@@ -67,18 +69,16 @@ class Run:
         loader: Loader,
         journal: list[Unfinished],
         portal: "BlockingPortal | None",
+        endpoints: Endpoints,
     ) -> None:
         self.path, self.provenance, self.loader = writer.path, provenance, loader
         self.target = writer.head.target
         self.recent: collections.deque[Snapshot] = collections.deque(maxlen=RING_SNAPSHOTS)
         self._writer = writer
-        self._door = LiveDoor(
-            Site(provenance.config, loader.folder, self.path, loader.trusted),
-            writer,
-            journal,
-            portal,
-        )
-        self._readmit = {entry.tick: entry.admitted for entry in journal if entry.admitted}
+        self.site = Site(provenance.config, loader.folder, self.path, loader.trusted)
+        self.site.endpoints = endpoints
+        self._door = LiveDoor(self.site, writer, journal, portal)
+        self._readmit = {entry.tick: entry.admitted for entry in journal if not entry.effect}
         self._inbox: collections.deque[Admitted] = collections.deque()
         self._publishers: list[Publisher] = []
         self._snapshot_tick = -1
@@ -88,14 +88,20 @@ class Run:
 
     @classmethod
     def begin(
-        cls, loaded: Loaded, out: PathLike | None = None, portal: "BlockingPortal | None" = None
+        cls,
+        loaded: Loaded,
+        out: PathLike | None = None,
+        portal: "BlockingPortal | None" = None,
+        reuse: PathLike | None = None,
     ) -> Self:
         scenario = loaded.scenario
         provenance = provenances.describe(scenario)
+        provenance.schedule = scenario.planned
         path = Path(out) if out is not None else fresh_path(loaded.name)
-        run = cls(
-            Writer.create(path, provenance, scenario.ticks), provenance, scenario.loader, [], portal
-        )
+        writer = Writer.create(path, provenance, scenario.ticks)
+        if reuse is not None:
+            _take_replies(writer, reuse)
+        run = cls(writer, provenance, scenario.loader, [], portal, scenario.endpoints)
         try:
             run._found(scenario)
         except (RunFailed, UsageError) as error:
@@ -115,15 +121,20 @@ class Run:
         code: PathLike | None = None,
         portal: "BlockingPortal | None" = None,
         loader: Loader | None = None,
+        settings: Overrides = (),
     ) -> Self:
+        """`settings` name the oracles' endpoints, and change their limits and budgets."""
         with opened(path) as trace, contextlib.ExitStack() as on_error:
-            trace.head, trace.provenance  # noqa: B018
+            trace.head  # noqa: B018
+            endpoints = Endpoints(trace.provenance.config, trusted=False)
+            for key, value in parse_overrides(settings).items():
+                endpoints.set(key, value)
             writer = Writer.reopen(Path(path))
             on_error.callback(writer.close)
             trace.refresh()
             provenance, last = trace.provenance, trace.head.tick
             loader = loader or provenances.loader_for(trace, code)
-            run = cls(writer, provenance, loader, trace.journal(), portal)
+            run = cls(writer, provenance, loader, trace.journal(), portal, endpoints)
             if last >= 0:
                 # Changed code must give the whole past too, or the trace would not replay.
                 changed = provenances.changed_code(provenance, loader)
@@ -183,6 +194,9 @@ class Run:
 
     def set(self, key: str, value: object) -> None:
         """Change a config key from the next tick on."""
+        if is_endpoint_key(key):  # it reaches no outcome, so it is no input
+            self.site.endpoints.set(key, value)
+            return
         inputs.change_setting(self.colony, Setting(key, value), apply=False)
         self._inbox.append(Setting(key, unpack(encoder.encode(value))))
 
@@ -231,7 +245,7 @@ class Run:
     def close(self) -> Summary:
         if self._summary is None:
             try:
-                self._door.close()
+                self._door.close(patient=self._abandoned != ("interrupted", ""))
                 self._finish()
             finally:
                 self._writer.close()
@@ -259,19 +273,20 @@ class Run:
 
     def _tick(self) -> None:
         colony, tick = self.colony, self.colony.tick + 1
-        admitted = self._readmit.pop(tick, None) or self._admit(tick)
+        admitted = self._readmit.pop(tick) if tick in self._readmit else self._admit(tick)
         self._door.admit(tick, admitted)
         self._writer.append(colony.step(admitted, self._door), colony.metrics)
         if time.thread_time() > self._snapshot_due:
             self._snapshot()
         self._writer.flush_if_due()
+        if colony.deferred.pending and tick != self.target and colony.ended is None:
+            self._door.launch(colony.deferred)
 
     def _admit(self, tick: int) -> list[Admitted]:
         admitted: list[Admitted] = [*self.provenance.schedule.get(tick, ())]
-        admitted += [self._inbox.popleft() for _ in range(len(self._inbox))]
-        if self.colony.deferred.pending:
-            admitted += self._door.arrivals(self.colony.deferred)
-        return admitted
+        deferred = self.colony.deferred
+        arrived = self._door.arrivals(deferred) if deferred.pending else []
+        return admitted + [self._inbox.popleft() for _ in range(len(self._inbox))] + arrived
 
     def _snapshot(self) -> None:
         began = time.thread_time()
@@ -297,22 +312,36 @@ class Run:
         )
 
     def _finish(self) -> None:
+        usage = dict(sorted(self.site.ledger.counts.items()))
         if self._abandoned:
             with contextlib.suppress(
                 WriteFailed
             ):  # the error that abandoned the tick is the one to report
-                self._writer.flush(status=self._abandoned[0], note=self._abandoned[1])
+                self._writer.flush(status=self._abandoned[0], note=self._abandoned[1], usage=usage)
             return
         if self._snapshot_tick < self.tick:
             self._snapshot()
         if self.colony.ended is not None:
-            self._writer.flush(status="ended", note=self.colony.ended)
+            self._writer.flush(status="ended", note=self.colony.ended, usage=usage)
         else:
             self._writer.flush(
                 status="interrupted"
                 if self.target is None or self.tick < self.target
-                else "complete"
+                else "complete",
+                usage=usage,
             )
+
+
+def _take_replies(writer: Writer, source: PathLike) -> None:
+    try:
+        with opened(source) as trace:
+            # Files are read again, since an edit to one is as likely as an edit to the code.
+            replies = spares.replies(trace)
+            spares.add(writer, (r for r in replies if r.effect and r.effect.name != READ))
+    except BaseException:
+        writer.close()
+        writer.path.unlink()
+        raise
 
 
 def fresh_path(name: str) -> Path:

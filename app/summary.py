@@ -15,6 +15,7 @@ class Summary(msgspec.Struct, kw_only=True):
     status: Status
     note: str  # why it ended or failed
     metrics: dict[str, int | float]  # the latest value of each
+    usage: dict[str, int] = {}  # each oracle's calls and tokens, and the replies reused
     code: Path | None = None  # what a replay needs as `--code`, if the model lies elsewhere
 
     @classmethod
@@ -26,6 +27,7 @@ class Summary(msgspec.Struct, kw_only=True):
             status=head.status,
             note=head.note,
             metrics=head.metrics,
+            usage=head.usage,
             **more,
         )
 

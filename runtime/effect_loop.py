@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 import anyio
@@ -21,6 +21,9 @@ from .outside import SITE, Job, Site
 
 log = logging.getLogger("tickwork")
 
+#: How long a run that is closing waits for the calls under way, which are already paid for.
+GRACE_SECONDS = 10.0
+
 
 class EffectLoop:
     """It uses the caller's loop if given a portal to it, and otherwise a thread of its own."""
@@ -34,11 +37,14 @@ class EffectLoop:
         self._entries: list[Unfinished] = []
         self._halt: Exception | None = None  # once set, nothing more is sent
         self._served, _ = self._portal.start_task(self._serve)
-        site._open = self._resource
+        self._under_way: set[Future[None]] = set()
+        site._open, site.save_ledger = self._resource, self._journal
 
     def submit(self, jobs: list[Job]) -> Future[None]:
         """Start a wave of effects. The future is done when all are back."""
         done: Future[None] = Future()
+        self._under_way.add(done)
+        done.add_done_callback(self._under_way.discard)
 
         def start() -> None:  # `start_soon` gives a handle, which the portal would await
             self._waves.start_soon(self._wave, jobs, done)
@@ -46,10 +52,14 @@ class EffectLoop:
         self._portal.call(start)
         return done
 
-    def close(self) -> None:
+    def close(self, patient: bool) -> None:
+        self._halt = self._halt or Pause("the run is closing")
         with self._thread:
-            self._portal.call(self._waves.cancel_scope.cancel)
-            self._served.result()
+            try:
+                wait(self._under_way.copy(), GRACE_SECONDS if patient else 0)
+            finally:
+                self._portal.call(self._waves.cancel_scope.cancel)
+                self._served.result()
 
     async def _serve(self, task_status: TaskStatus[None]) -> None:
         self._opening, self._closing = anyio.Lock(), anyio.Event()
@@ -85,18 +95,21 @@ class EffectLoop:
             except (Pause, TickworkError) as error:  # those under way still finish, and are kept
                 self._halt = self._halt or error
 
-        async with anyio.create_task_group() as group:
-            for job in jobs:
-                group.start_soon(run, job)
-        if unsettled:
-            done.set_exception(self._halt)
-        else:
-            done.set_result(None)
+        try:
+            async with anyio.create_task_group() as group:
+                for job in jobs:
+                    group.start_soon(run, job)
+        finally:  # whatever happened, the tick must not wait for ever
+            if unsettled:
+                done.set_exception(self._halt or RunFailed("an effect was cancelled"))
+            else:
+                done.set_result(None)
 
     async def _perform(self, effect: Effect, function: EffectFunction[..., Any]) -> None:
-        if function not in self._limits:
-            self._limits[function] = anyio.Semaphore(function.limit)
-        async with self._limits[function]:
+        lane = function.lane(self._site, effect.request)
+        if lane not in self._limits:
+            self._limits[lane] = anyio.Semaphore(lane[1])
+        async with self._limits[lane]:
             if self._halt:
                 raise self._halt
             if not function.retry:  # one that may be sent twice needs no mark
@@ -104,26 +117,27 @@ class EffectLoop:
             try:
                 effect.result = await function.perform(effect.request)
             except EffectFailed as failure:
-                effect.error = str(failure)
+                effect.error = str(failure).encode(errors="replace").decode()
             except Pause:
-                self._writer.unjournal(effect)
+                if not function.retry:
+                    self._writer.unjournal(effect)
                 raise
             except TickworkError:
                 raise
             except Breach as error:
                 raise RunFailed(f"tick {effect.tick}, agent {effect.agent}: {error}") from error
-            except Exception as error:  # noqa: BLE001
+            except (Exception, SystemExit) as error:  # noqa: BLE001
                 # Only the type is recorded: the text may hold a path, an address or a secret.
                 log.warning("tick %d: effect %s raised %r", effect.tick, effect.name, error)
                 effect.error = type(error).__name__
-        with anyio.CancelScope(shield=True):
-            await self._journal(Unfinished(effect.tick, effect=effect, answered=True))
+            with anyio.CancelScope(shield=True):
+                await self._journal(Unfinished(effect.tick, effect=effect, answered=True))
 
-    async def _journal(self, entry: Unfinished) -> None:
+    async def _journal(self, *entries: Unfinished) -> None:
         """Entries made in one turn of the loop share one write to disk."""
         batch = self._entries
-        batch.append(entry)
+        batch += entries
         await checkpoint()
         if batch is self._entries:
-            self._writer.journal(batch)
+            self._writer.journal(batch, dict(self._site.ledger.counts))
             self._entries = []

@@ -4,13 +4,16 @@ import functools
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Generator, Sequence
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from ..traces.encoding import unpack
 from ..traces.records import Effect
 from .codecs import Codec, Source, Unfit
 from .errors import Breach, EffectFailed, ModelError
 from .schema import PLAIN, codec_for, encoder
+
+if TYPE_CHECKING:
+    from .outside import Site
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -44,19 +47,33 @@ class Call(Request[R]):
 
     def settle(self, effect: Effect) -> None:
         """Live or replayed, the step gets what the record holds, so the two cannot differ."""
-        self.error = None if effect.error is None else EffectFailed(effect.error)
-        if self.error is None:
-            self.result = self.function.load_result(effect.result)
+        try:
+            self.result, self.error = self.read(effect), None
+        except EffectFailed as failure:
+            self.error = failure
+
+    def read(self, effect: Effect) -> Any:
+        return self.function.read(effect)
+
+    def defer(self) -> None:
+        """Called when the reply is to come as mail."""
 
 
 class EffectFunction(Generic[P, R]):
     def __init__(
-        self, body: Callable[P, Awaitable[R]], retry: bool, limit: int, name: str | None
+        self,
+        body: Callable[P, Awaitable[R]],
+        retry: bool = False,
+        limit: int = 64,
+        name: str | None = None,
+        reuse: bool = True,
     ) -> None:
+        if limit < 1:
+            raise ModelError(f"effect {body.__name__} needs a limit of 1 or more")
         if not inspect.iscoroutinefunction(body):
             raise ModelError(f"effect {body.__name__} must be declared with `async def`")
         functools.update_wrapper(self, body)
-        self.body, self.retry, self.limit = body, retry, limit
+        self.body, self.retry, self.limit, self.reuse = body, retry, limit, reuse
         self.name = name or body.__name__
         self._signature = inspect.signature(body)
 
@@ -92,9 +109,20 @@ class EffectFunction(Generic[P, R]):
         bound = inspect.BoundArguments(self._signature, arguments)
         return self._store("return", await self.body(*bound.args, **bound.kwargs))
 
-    def load_result(self, raw: Any) -> Any:
+    def lane(self, site: "Site", request: dict[str, Any]) -> tuple[object, int]:
+        """What a call shares its limit with, and that limit."""
+        return self, self.limit
+
+    def as_mail(self, effect: Effect, find: Callable[[str], type]) -> Any:
+        """What a `Reply` carries."""
+        return self.read(effect)
+
+    def read(self, effect: Effect) -> Any:
+        """The result that a record holds. Raises EffectFailed if it holds a failure."""
+        if effect.error is not None:
+            raise EffectFailed(effect.error)
         try:
-            return self.returns.load(raw, Source())
+            return self.returns.load(effect.result, Source())
         except Unfit as error:
             raise Breach(f"the recorded result of effect {self.name} {error}") from None
 
@@ -116,19 +144,25 @@ class EffectFunction(Generic[P, R]):
 def effect(body: Callable[P, Awaitable[R]], /) -> EffectFunction[P, R]: ...
 @overload
 def effect(
-    *, retry: bool = False, limit: int = 64, name: str | None = None
+    *, retry: bool = False, limit: int = 64, name: str | None = None, reuse: bool = True
 ) -> Callable[[Callable[P, Awaitable[R]]], EffectFunction[P, R]]: ...
 def effect(
-    body: Any = None, /, *, retry: bool = False, limit: int = 64, name: str | None = None
+    body: Any = None,
+    /,
+    *,
+    retry: bool = False,
+    limit: int = 64,
+    name: str | None = None,
+    reuse: bool = True,
 ) -> Any:
     """Record an async function. Its arguments and result are stored by their annotations.
 
     If a crash cuts a call off, it is made again with `retry`, and otherwise fails as "uncertain".
-    At most `limit` calls run at once.
+    At most `limit` calls run at once. Without `reuse`, a fork makes every call anew.
     """
     if body is None:
-        return lambda body: EffectFunction(body, retry, limit, name)
-    return EffectFunction(body, retry, limit, name)
+        return lambda body: EffectFunction(body, retry, limit, name, reuse)
+    return EffectFunction(body, retry, limit, name, reuse)
 
 
 class Door(Protocol):

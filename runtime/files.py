@@ -2,12 +2,12 @@
 
 from .effects import effect
 from .errors import EffectFailed
-from .outside import site
+from .outside import READ, site
 
 MAX_FILE_BYTES = 1 << 29
 
 
-@effect(retry=True, name="read")
+@effect(retry=True, name=READ)
 async def read_file(path: str) -> bytes:
     # A trace supplies the paths when it is resumed or forked, so it must not reach past the folder.
     here = site()

@@ -8,10 +8,12 @@ from ..traces.encoding import unpack
 from ..traces.errors import UsageError
 from ..traces.plain import TAG
 from ..traces.records import Action, Effect, Setting
+from .catalogue import Catalogue
 from .codecs import Source, Unfit, show
 from .cohorts import columns_of
 from .deferred import place
-from .errors import Breach, blame
+from .errors import Breach, EffectFailed, blame
+from .oracle_config import is_endpoint_key, split_key, with_setting
 from .outbox import text
 from .scenario import ENTRY_KEYS, resolve_fields, system_switch, validate_world, whole_number
 from .schema import PLAIN, encoder, fields_of
@@ -21,6 +23,8 @@ from .values import Input, Message, Rejected, Reply
 if TYPE_CHECKING:
     from .colony import Colony
     from .moment import Moment
+
+MAX_ACTION_BYTES = 1 << 20
 
 
 def admit(now: "Moment") -> None:
@@ -38,22 +42,31 @@ def admit(now: "Moment") -> None:
 
 
 def to_action(colony: "Colony", value: Any, to: int | None) -> Action:
+    """As `checked_action`, for an agent that has been born by now."""
+    if to is not None:
+        whole_number("to", to, 0, colony.census.next_id - 1)
+    return checked_action(colony.catalogue, value, to)
+
+
+def checked_action(catalogue: Catalogue, value: Any, to: int | None) -> Action:
     """The record of a value from outside, which may be a table with its class's name under "$"."""
     try:
         if isinstance(value, dict):
-            if TAG not in value:
+            if not isinstance(value.get(TAG), str):
                 raise Unfit(f'needs the name of its class, under "{TAG}"')
-            value = PLAIN.load(value, Source(find=colony.catalogue.find))
+            value = PLAIN.load(value, Source(find=catalogue.find))
         if not isinstance(value, Input if to is None else Message):
             raise Unfit(f"must be {'an Input' if to is None else 'a Message'}, not {show(value)}")
-        if colony.catalogue.find(type(value).__name__) is not type(value):
+        if catalogue.find(type(value).__name__) is not type(value):
             raise Unfit(f"is not of the class {type(value).__name__} that the model defines")
-        stored = unpack(encoder.encode(fields_of(type(value)).fix(value, [])))
+        packed = encoder.encode(fields_of(type(value)).fix(value, []))
+        if len(packed) > MAX_ACTION_BYTES:
+            raise Unfit(f"is past the limit of {MAX_ACTION_BYTES >> 20} MiB")
     except Unfit as error:
         raise UsageError(f"the input{': field' if error.path else ''} {error}") from None
-    return Action(
-        stored, None if to is None else whole_number("to", to, 0, colony.census.next_id - 1)
-    )
+    except (ValueError, RecursionError) as error:  # the class's own __post_init__ may object
+        raise UsageError(f"the input is not valid: {error}") from None
+    return Action(unpack(packed), None if to is None else whole_number("to", to, 0, 1 << 62))
 
 
 class _InputContext(SystemContext):
@@ -72,7 +85,7 @@ def _act(now: "Moment", number: int, action: Action) -> None:
     if action.to is not None:
         if action.to < colony.census.next_id:
             ctx.send(action.to, value)
-        else:  # it carried over from the parent of a fork
+        else:  # it was fixed beforehand, or carried over from the parent of a fork
             now.events.refused[number] = "no such agent"
         return
     handler = colony.schedule.handlers.get(type(value))
@@ -85,17 +98,15 @@ def _act(now: "Moment", number: int, action: Action) -> None:
 
 def _reply(now: "Moment", number: int, effect: Effect) -> None:
     _, function = now.colony.deferred.pending.pop(place(effect))
+    catalogue, ticket = now.colony.catalogue, (effect.tick, effect.ordinal)
     classes: list[type] = []
     try:
-        result = (
-            None
-            if effect.error is not None
-            else PLAIN.fix(function.load_result(effect.result), classes)
-        )
+        reply = Reply(ticket, PLAIN.fix(function.as_mail(effect, catalogue.find), classes))
+    except EffectFailed as failure:
+        reply = Reply(ticket, None, str(failure))
     except Unfit as error:
         raise Breach(f"the result of effect {effect.name} comes as mail, so it {error}") from None
-    now.colony.catalogue.add_all(classes)
-    reply = Reply((effect.tick, effect.ordinal), result, effect.error)
+    catalogue.add_all(classes)
     now.outbox.add_from_world(f"effect {effect.name}", number, effect.agent, reply)
 
 
@@ -125,10 +136,14 @@ def change_setting(colony: "Colony", setting: Setting, apply: bool) -> None:
             if name in ENTRY_KEYS or name in colony.census.groups[int(number)].kind.setup_only:
                 raise too_late
             _change_agents(colony, int(number), name, value, apply)
+        case _ if (found := split_key(key)) and not is_endpoint_key(key):
+            model = with_setting(colony.oracles.get(found[0], {}), *found, value)
+            if apply:
+                colony.oracles = dict(sorted((colony.oracles | {found[0]: model}).items()))
         case _:
             raise UsageError(
                 f"{key} cannot change in mid-run; "
-                "seed, world.FIELD, systems.NAME and agents.N.FIELD can"
+                "seed, world.FIELD, systems.NAME, agents.N.FIELD and an oracle's keys can"
             )
 
 

@@ -1,18 +1,22 @@
 """The live door: effects go outside, unless a run that was cut off sent them already."""
 
 import contextvars
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from ..traces.encoding import pack
+from ..traces import spares
 from ..traces.records import Admitted, Effect, Unfinished
 from ..traces.writer import Writer
 from .deferred import Deferred, Place, place
 from .effects import UNCERTAIN, EffectFunction
+from .ledger import Ledger
+from .oracle_config import Endpoints
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
@@ -21,6 +25,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Job = tuple[Effect, EffectFunction[..., Any]]
+
+#: The effect behind `ctx.read`.
+READ = "read"
 
 SITE: contextvars.ContextVar["Site"] = contextvars.ContextVar("site")
 
@@ -32,6 +39,9 @@ class Site:
         self.config, self.folder, self.trace = config, folder, trace
         #: False if the config was read from a trace, which may be someone else's.
         self.trusted = trusted
+        self.endpoints = Endpoints(config, trusted)
+        self.ledger = Ledger()
+        self.save_ledger: Callable[[], Awaitable[None]]
         self._open: Callable[[Any], Any]
 
     async def resource(self, opener: Callable[["Site"], AbstractAsyncContextManager[T]]) -> T:
@@ -53,87 +63,97 @@ class LiveDoor:
         portal: "BlockingPortal | None" = None,
     ) -> None:
         self._site, self._writer = site, writer
+        site.ledger = Ledger(writer.head.usage)
         self._earlier = {place(entry.effect): entry for entry in journal if entry.effect}
         self._given_portal = portal
         self._loop: EffectLoop | None = None
         self._unjournalled: Unfinished | None = None
-        self._launched: dict[Place, Any] = {}
         self._tick = writer.head.tick  # the latest that was admitted
+        #: For each deferred effect: its record, and its future unless the journal had it.
+        self._launched: dict[Place, tuple[Effect, Future[None] | None]] = {}
         #: Whether any effect has gone out, other than the reading of a file.
         self.has_sent = False
 
     def admit(self, tick: int, admitted: Sequence[Admitted]) -> None:
         """Name the tick's inputs, which must be durable before any effect is sent."""
-        self._tick = tick
-        self._unjournalled = Unfinished(tick, list(admitted)) if admitted else None
+        self._tick, self._unjournalled = tick, Unfinished(tick, list(admitted))
 
     def perform(self, calls: Sequence[Job]) -> None:
-        jobs = [job for job in calls if not self._recall(*job)]
-        if jobs:
+        self._claim_spares(calls)
+        if jobs := [job for job in calls if not self._recall(*job)]:
+            self._writer.catch_up()
             if self._unjournalled:
+                # Even if there are none: a tick that is run again must not admit any more, or
+                # its calls would change, and one already made could be made again.
                 self._writer.journal([self._unjournalled])
                 self._unjournalled = None
-            self.has_sent |= any(effect.name != "read" for effect, _ in jobs)
-            self._running().submit(jobs).result()
+            self._send(jobs).result()
+
+    def launch(self, deferred: Deferred) -> None:
+        """Send the deferred effects that are not yet under way."""
+        fresh = [job for where, job in deferred.pending.items() if where not in self._launched]
+        self._claim_spares(fresh)
+        for request, function in fresh:
+            entry = self._journalled(request)
+            if entry and entry.due > self._tick + 1:  # another trace was still waiting by then
+                continue
+            job, sent = (msgspec.structs.replace(request), function), None
+            if not self._recall(*job):
+                self._writer.catch_up()
+                sent = self._send([job])
+            self._launched[place(request)] = job[0], sent
 
     def arrivals(self, deferred: Deferred) -> list[Effect]:
-        """Send the deferred effects not yet sent, and return those that have come back."""
+        """The deferred effects that have come back, for the next tick to admit."""
+        self.launch(deferred)
         arrived = []
-        for where, (request, function) in deferred.pending.items():
-            if self._held_back(request):
-                continue
-            if where not in self._launched:
-                effect = msgspec.structs.replace(request)
-                sent = (
-                    None
-                    if self._recall(effect, function)
-                    else self._running().submit([(effect, function)])
-                )
-                self._launched[where] = effect, sent
+        for where in [where for where in deferred.pending if where in self._launched]:
             effect, sent = self._launched[where]
             if sent is None or sent.done():
                 if sent is not None:
                     sent.result()
                 arrived.append(effect)
-        self._launched = {
-            where: job for where, job in self._launched.items() if where in deferred.pending
-        }
+                del self._launched[where]
         return arrived
 
-    def close(self) -> None:
+    def close(self, patient: bool = True) -> None:
+        """Send nothing more. If `patient`, give the calls under way a while to come back."""
         if self._loop:
-            self._loop.close()
+            self._loop.close(patient)
 
-    def _held_back(self, request: Effect) -> bool:
-        """Whether a fork's parent was still waiting for this very effect at the coming tick."""
-        entry = self._earlier.get(place(request))
-        if entry is None or entry.effect is None or entry.due <= self._tick + 1:
-            return False
-        return same_request(entry.effect, request)
+    @functools.cached_property
+    def _has_spares(self) -> bool:
+        with self._writer.transaction(durable=False) as db:
+            return spares.has_spares(db)
+
+    def _claim_spares(self, calls: Sequence[Job]) -> None:
+        if calls and self._has_spares:
+            wanted = [e for e, function in calls if function.reuse and not self._journalled(e)]
+            for entry in spares.claim(self._writer, wanted):
+                assert entry.effect
+                self._earlier[place(entry.effect)] = entry
+                self._site.ledger.add("reused")
+
+    def _journalled(self, effect: Effect) -> Unfinished | None:
+        entry = self._earlier.get(place(effect))
+        return (
+            entry if entry and entry.effect and spares.same_request(entry.effect, effect) else None
+        )
 
     def _recall(self, effect: Effect, function: EffectFunction[..., Any]) -> bool:
-        """Settle an effect from the journal of a run that was cut off, if it was sent then."""
-        entry = self._earlier.pop(place(effect), None)
-        if (
-            entry is None
-            or entry.unsent
-            or not entry.effect
-            or not same_request(entry.effect, effect)
-        ):
+        """Settle an effect from the journal, if it was sent before or a spare answers it."""
+        entry = self._journalled(effect)
+        self._earlier.pop(place(effect), None)
+        if not (entry and entry.effect) or entry.unsent or (function.retry and not entry.answered):
             return False
-        if entry.answered:
-            effect.result, effect.error = entry.effect.result, entry.effect.error
-        elif not function.retry:
-            effect.error = UNCERTAIN
-        return entry.answered or not function.retry
+        effect.result = entry.effect.result
+        effect.error = entry.effect.error if entry.answered else UNCERTAIN
+        return True
 
-    def _running(self) -> "EffectLoop":
+    def _send(self, jobs: list[Job]) -> Future[None]:
         if self._loop is None:
             from .effect_loop import EffectLoop  # a run without effects never loads anyio
 
             self._loop = EffectLoop(self._site, self._writer, self._given_portal)
-        return self._loop
-
-
-def same_request(a: Effect, b: Effect) -> bool:
-    return a.name == b.name and pack(a.request) == pack(b.request)
+        self.has_sent |= any(effect.name != READ for effect, _ in jobs)
+        return self._loop.submit(jobs)

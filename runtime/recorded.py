@@ -1,16 +1,17 @@
 """The door of a replay: effects are answered from the record, and nothing outside is touched."""
 
-import reprlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+from ..traces.diff import _from_where_they_part
 from ..traces.encoding import pack
+from ..traces.plain import brief
 from ..traces.records import Effect
+from ..traces.spares import same_request
 from .deferred import place
 from .errors import Diverged
-from .outside import Job, same_request
-
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 200
+from .outside import Job
 
 
 class RecordedDoor:
@@ -24,7 +25,7 @@ class RecordedDoor:
             who = f"tick {effect.tick}, {caller}"
             if recorded is None:
                 raise Diverged(
-                    f"{who}: the record has no effect {effect.name}({_short.repr(effect.request)})",
+                    f"{who}: the record has no effect {effect.name}({brief(effect.request, 400)})",
                     effect.tick,
                 )
             if not same_request(recorded, effect):
@@ -39,12 +40,20 @@ class RecordedDoor:
 def _difference(recorded: Effect, now: Effect) -> str:
     if recorded.name != now.name:
         return f"it was {recorded.name}"
-    pairs = {
-        name: (recorded.request.get(name), now.request.get(name))
-        for name in recorded.request | now.request
-    }
-    return "; ".join(
-        f"{name} was {_short.repr(a)} and is {_short.repr(b)}"
-        for name, (a, b) in pairs.items()
-        if pack(a) != pack(b)
-    )
+    found = itertools.islice(_differences("", recorded.request, now.request), 3)
+    return "; ".join(found) or "its arguments stand in another order"
+
+
+def _differences(path: str, was: Any, now: Any) -> Iterator[str]:
+    """Where two requests part, however deep in a long prompt that is."""
+    if pack(was) == pack(now):
+        return
+    if isinstance(was, dict) and isinstance(now, dict):
+        for name in was | now:
+            yield from _differences(f"{path}.{name}", was.get(name), now.get(name))
+    elif isinstance(was, list) and isinstance(now, list):
+        for i, pair in enumerate(itertools.zip_longest(was, now)):
+            yield from _differences(f"{path}[{i}]", *pair)
+    else:
+        was, now = map(brief, _from_where_they_part(was, now))
+        yield f"{path.lstrip('.')} was {was} and is {now}"

@@ -9,6 +9,8 @@ import msgspec
 
 from ..traces.encoding import unpack
 from ..traces.errors import UsageError
+from ..traces.records import Admitted
+from . import oracle_config
 from .codecs import SCALARS, ArrayOf, Source, Unfit, show
 from .errors import ModelError, nearest
 from .loader import Loader
@@ -21,7 +23,7 @@ MAX_TICKS = 10**15
 MAX_MICROSTEPS = 100_000
 DEFAULT_TICKS = 1000
 
-_KEYS = ("seed", "ticks", "world", "agents", "systems")
+_KEYS = ("seed", "ticks", "world", "agents", "systems", "oracle", "oracles")
 ENTRY_KEYS = ("kind", "count", "lineage", "cohort")
 
 
@@ -38,6 +40,7 @@ class Entry(NamedTuple):
 class Scenario:
     def __init__(self, config: Mapping[str, Any], loader: Loader) -> None:
         self.loader = loader
+        self.planned: dict[int, list[Admitted]] = {}  # players' actions, by tick
         for key in config:
             if key not in _KEYS:
                 raise UsageError(f"unknown key {key!r}; {nearest(key, _KEYS)}")
@@ -45,6 +48,9 @@ class Scenario:
             raise UsageError("it has no world and no agents")
         self.seed = whole_number("seed", config.get("seed", 0), 0, (1 << 64) - 1)
         self.ticks = whole_number("ticks", config.get("ticks", DEFAULT_TICKS), 0, MAX_TICKS)
+
+        self.oracles = oracle_config.models(config)
+        self.endpoints = oracle_config.Endpoints(config, loader.trusted)
 
         table = _table("world", config.get("world", {"kind": World}))
         self.world: type[World] = self._kind("world", table.pop("kind", None), World)
@@ -89,6 +95,7 @@ class Scenario:
                 }
                 for e in self.entries
             ],
+            **self.endpoints.stored(self.oracles),
         }
 
     def _entry(self, at: str, raw: object, taken: collections.Counter[str]) -> Entry:

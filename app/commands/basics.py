@@ -24,6 +24,12 @@ def run(
     out: Annotated[
         str | None, typer.Option(metavar="TRACE", help="By default, a new name under runs/.")
     ] = None,
+    actions: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Players' actions, by tick, as JSON Lines.")
+    ] = None,
+    reuse: Annotated[
+        str | None, typer.Option(metavar="TRACE", help="Ask only for replies that this lacks.")
+    ] = None,
     code: Code = None,
     as_json: Json = False,
 ) -> None:
@@ -31,16 +37,34 @@ def run(
     from .. import calls
 
     run_and_report(
-        calls.run, config, as_json, seed=seed, ticks=ticks, set=sets or (), out=out, code=code
+        calls.run,
+        config,
+        as_json,
+        seed=seed,
+        ticks=ticks,
+        set=sets or (),
+        out=out,
+        code=code,
+        actions=actions,
+        reuse=reuse,
     )
 
 
 @app.command()
-def resume(trace: TracePath, ticks: Ticks = None, code: Code = None, as_json: Json = False) -> None:
+def resume(
+    trace: TracePath,
+    ticks: Ticks = None,
+    sets: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="An oracle's endpoint, limits or budget."),
+    ] = None,
+    code: Code = None,
+    as_json: Json = False,
+) -> None:
     """Continue a run that was stopped, or take it further."""
     from .. import calls
 
-    run_and_report(calls.resume, trace, as_json, ticks=ticks, code=code)
+    run_and_report(calls.resume, trace, as_json, ticks=ticks, set=sets or (), code=code)
 
 
 def run_and_report(
@@ -63,7 +87,17 @@ def run_and_report(
     where = [str(summary.trace), *(["--code", str(summary.code)] if summary.code else [])]
     say(f"Replay it with: tickwork replay {shlex.join(where)}")
     if summary.status in ("interrupted", "paused"):
-        say(f"Go on with: tickwork resume {shlex.join(where)}")
+        say(f"Go on with: tickwork resume {shlex.join(where + _naming(summary))}")
+
+
+def _naming(summary: "Summary") -> list[str]:
+    """The options with which a resumed run may call its oracles."""
+    from ...runtime.oracle_config import Endpoints, tables
+    from .. import calls
+
+    config = calls.info(summary.trace).provenance.config
+    endpoints = Endpoints(config, trusted=False)
+    return [w for at, _ in tables(config) for s in endpoints.unnamed(at) for w in ("--set", s)]
 
 
 @app.command()
@@ -118,6 +152,8 @@ def info(trace: TracePath, as_json: Json = False) -> None:
     say_table(str(found.trace), rows)
     if found.metrics:
         say_table("Metrics", _metrics(found))
+    if found.usage:
+        say_table("Usage", found.usage)
 
 
 def _report(summary: "Summary", title: str, as_json: bool) -> None:
@@ -135,4 +171,4 @@ def _metrics(summary: "Summary") -> dict[str, object]:
 
 
 def _rows(summary: "Summary") -> dict[str, object]:
-    return _metrics(summary) | {"digest": summary.digest, "trace": summary.trace}
+    return _metrics(summary) | summary.usage | {"digest": summary.digest, "trace": summary.trace}
