@@ -1,14 +1,15 @@
 """The commands that make, continue and check a trace, as Python calls."""
 
 import contextlib
+import functools
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..runtime import snapshots
-from ..runtime.scenario import MAX_TICKS, whole_number
+from ..runtime.scenario import MAX_TICKS, Scenario, whole_number
 from ..traces import verify as verification
 from .config import Config, Overrides, PathLike, load
 from .live import Publisher, Run
@@ -55,27 +56,24 @@ def run(
     code: PathLike | None = None,
     actions: Actions | None = None,
     reuse: PathLike | None = None,
-    publishers: Iterable[Publisher] = (),
+    workers: int | None = None,
+    cluster: str | None = None,
+    publishers: Sequence[Publisher] = (),
     progress: Progress | None = None,
     portal: "BlockingPortal | None" = None,
 ) -> Summary:
     """Run a config to its last tick, and record it. A trace as `config` is repeated.
 
     `actions` are the players', by tick. A request that the trace `reuse` answers is not sent.
+    Cohorts that spread go to `workers` processes on this machine, or to the Dask `cluster`.
     """
-    with deferred_interrupt() as interrupt:
-        live = start(
-            config,
-            seed=seed,
-            ticks=ticks,
-            set=set,
-            out=out,
-            code=code,
-            actions=actions,
-            reuse=reuse,
-            portal=portal,
-        )
-        return drive(live, interrupt, publishers, progress)
+    loaded = load(config, seed, ticks, set, code, actions)
+    with (
+        deferred_interrupt() as interrupt,
+        _placed(lambda: loaded.scenario, workers, cluster) as place,
+    ):
+        live = Run.begin(loaded, out, portal, reuse)
+        return place(live, lambda live: drive(live, interrupt, publishers, progress))
 
 
 def resume(
@@ -84,7 +82,9 @@ def resume(
     ticks: int | None = None,
     set: Overrides = (),
     code: PathLike | None = None,
-    publishers: Iterable[Publisher] = (),
+    workers: int | None = None,
+    cluster: str | None = None,
+    publishers: Sequence[Publisher] = (),
     progress: Progress | None = None,
     portal: "BlockingPortal | None" = None,
 ) -> Summary:
@@ -97,11 +97,28 @@ def resume(
     target = head.target if ticks is None else whole_number("ticks", ticks, 0, MAX_TICKS)
     if head.status == "ended" or (head.status != "open" and head.tick >= (target or 0)):
         return Summary.of(Path(trace), head)
-    with deferred_interrupt() as interrupt:
-        live = Run.reopen(trace, code, portal, settings=set)
+    with (
+        deferred_interrupt() as interrupt,
+        Run.reopen(trace, code, portal, settings=set) as live,
+        _placed(lambda: load(trace, code=code).scenario, workers, cluster) as place,
+    ):
         if target is not None and target > live.tick:
             live.aim_at(target)
-        return drive(live, interrupt, publishers, progress, target)
+        return place(live, lambda live: drive(live, interrupt, publishers, progress, target))
+
+
+@contextlib.contextmanager
+def _placed(
+    scenario: Callable[[], Scenario], workers: int | None, address: str | None
+) -> Iterator[Callable[[Run, Callable[[Run], Summary]], Summary]]:
+    """How to drive a run: here, or with its heavy cohorts on workers."""
+    if workers is None and address is None:
+        yield lambda live, drive: drive(live)
+    else:
+        from . import spreading
+
+        with spreading.workers_for(scenario(), workers, address) as cluster:
+            yield functools.partial(spreading.drive_spread, cluster)
 
 
 def drive(

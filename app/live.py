@@ -74,7 +74,7 @@ class Run:
         self.path, self.provenance, self.loader = writer.path, provenance, loader
         self.target = writer.head.target
         self.recent: collections.deque[Snapshot] = collections.deque(maxlen=RING_SNAPSHOTS)
-        self._writer = writer
+        self._writer, self._portal = writer, portal
         self.site = Site(provenance.config, loader.folder, self.path, loader.trusted)
         self.site.endpoints = endpoints
         self._door = LiveDoor(self.site, writer, journal, portal)
@@ -105,9 +105,7 @@ class Run:
         try:
             run._found(scenario)
         except (RunFailed, UsageError) as error:
-            if (
-                not run._door.has_sent
-            ):  # nothing is lost with it, and the name is free for the next try
+            if not run._door.has_sent:  # nothing is lost, and the name is free for the next try
                 path.unlink()
             raise (
                 UsageError(str(error)) if isinstance(error.__cause__, Unreadable) else error
@@ -146,6 +144,12 @@ class Run:
         if last < 0:
             run._found(scenario)
         writer.flush(status="open", note="")
+        return run
+
+    def again(self) -> "Run":
+        """This run, once closed, reopened with the same classes and endpoints."""
+        run = Run.reopen(self.path, None, self._portal, self.loader)
+        run.site.endpoints = self.site.endpoints
         return run
 
     def __enter__(self) -> Self:
@@ -276,7 +280,7 @@ class Run:
         admitted = self._readmit.pop(tick) if tick in self._readmit else self._admit(tick)
         self._door.admit(tick, admitted)
         self._writer.append(colony.step(admitted, self._door), colony.metrics)
-        if time.thread_time() > self._snapshot_due:
+        if time.thread_time() + colony.remote_seconds > self._snapshot_due:
             self._snapshot()
         self._writer.flush_if_due()
         if colony.deferred.pending and tick != self.target and colony.ended is None:
@@ -301,7 +305,10 @@ class Run:
             SNAPSHOT_COST_RATIO * (now - began),
             stored / SNAPSHOT_BYTES_PER_SECOND,
         )
-        self._snapshot_tick, self._snapshot_due = snapshot.tick, now + gap
+        self._snapshot_tick, self._snapshot_due = (
+            snapshot.tick,
+            now + self.colony.remote_seconds + gap,
+        )
 
     def _abandon(self, error: BaseException) -> None:
         failed = isinstance(error, Exception)
@@ -314,9 +321,7 @@ class Run:
     def _finish(self) -> None:
         usage = dict(sorted(self.site.ledger.counts.items()))
         if self._abandoned:
-            with contextlib.suppress(
-                WriteFailed
-            ):  # the error that abandoned the tick is the one to report
+            with contextlib.suppress(WriteFailed):  # the first error is the one to report
                 self._writer.flush(status=self._abandoned[0], note=self._abandoned[1], usage=usage)
             return
         if self._snapshot_tick < self.tick:

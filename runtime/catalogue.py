@@ -45,11 +45,14 @@ class Catalogue:
                 raise UsageError(f"the model's files have no class {name}")
         return self._classes[name]
 
-    def describe(self) -> dict[str, tuple[str, str]]:
-        return {
-            name: (self.loader.reference(cls), fields_of(cls).describe())
-            for name, cls in self._classes.items()
-        }
+    @property
+    def names(self) -> list[str]:
+        return list(self._classes)
+
+    def describe(self, names: list[str]) -> dict[str, tuple[str, str]]:
+        """Where each of these classes lives, and its fields."""
+        classes = {name: self._classes[name] for name in names}
+        return {n: (self.loader.reference(c), fields_of(c).describe()) for n, c in classes.items()}
 
     def restore(self, described: dict[str, tuple[str, str]]) -> None:
         """Load the classes of a snapshot, and refuse any whose fields are not as they were."""

@@ -12,8 +12,8 @@ from .actors import AWAKE, UNTIL_MAIL, Actors, Roster, Slot
 from .arrays import Ints, Words, locate
 from .catalogue import Catalogue
 from .codecs import Source, Unfit
-from .cohorts import Members, check_rows, make_members, member_with_nan
-from .errors import Breach, RunFailed, nearest
+from .cohorts import Members, make_members
+from .errors import Breach, nearest
 from .hashing import derive, derive_all
 from .model import Agent, Cohort
 from .owners import Owners
@@ -223,14 +223,6 @@ class Census:
             self.actors.touch_all(roster)
             for ids, agents in roster.by_class:
                 self.owners.check(tick, ids, agents)
-
-    def check_cohort(self, tick: int, members: Members) -> None:
-        check_rows(tick, members.owner, members.state, members.ids)
-        self.owners.release([members.owner])
-        try:
-            self.owners.check(tick, [members.owner], [members.state])
-        except RunFailed as error:
-            raise RunFailed(f"{error}{member_with_nan(members.state, members.ids)}") from None
 
     def remember_origin(self, slot: Slot) -> None:
         data, blobs = pack_with_blobs(slot.agent)

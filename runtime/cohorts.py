@@ -1,21 +1,25 @@
 """The table behind one cohort: its members' ids, keys and subscriptions, beside its columns."""
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..traces.encoding import pack
+from ..traces.encoding import array_to_map, pack
 from ..traces.records import digest
 from .arrays import Array, Bools, Ints, Words, locate, read_only
 from .codecs import ArrayOf, Source, Unfit
 from .errors import Breach, RunFailed, nearest
 from .model import Cohort
+from .owners import Owners
 from .schema import fields_of
+
+if TYPE_CHECKING:
+    from .decide import Turn
 
 
 def columns_of(kind: type) -> dict[str, ArrayOf]:
-    return {name: c for name, c in fields_of(kind).fields.items() if isinstance(c, ArrayOf)}
+    return fields_of(kind).arrays
 
 
 def make_members(kind: Any, fields: dict[str, Any], size: int) -> Any:
@@ -51,7 +55,8 @@ class Members:
         self.ids: Ints = np.empty(0, np.int64)
         self.keys: Words = np.empty(0, np.uint64)
         self.topics: dict[str, Bools] = {}
-        self.columns = list(columns_of(type(state)))
+        self.kind = type(state)
+        self.columns = list(columns_of(self.kind))
 
     @property
     def owner(self) -> str:
@@ -66,7 +71,35 @@ class Members:
         """The digest of the ids and keys, which change only at births and deaths."""
         return digest(pack((self.ids, self.keys)))
 
+    def shared(self) -> dict[str, Any]:
+        """The fields that are not columns."""
+        return shared_fields(self.state)
+
+    def hashed(self) -> object:
+        """What stands for the state in the digest. It must not depend on where members are kept."""
+        return (
+            (self.shared(), member_digests(self.state, len(self.ids)))
+            if self.kind.spreads
+            else self.state
+        )
+
+    def step(self, turn: "Turn", group: int) -> None:
+        turn.step_cohort(group, self)
+
+    def check(self, tick: int, owners: Owners) -> None:
+        check_members(tick, self.owner, self.state, self.ids, owners)
+
+    def rewritten(self) -> None:
+        """Called after `state` was changed from outside a step."""
+
     def add(self, ids: Ints, keys: Words, newborn: Cohort) -> None:
+        self._append(newborn)
+        self.topics = {
+            t: np.concatenate([on, np.zeros(len(ids), np.bool_)]) for t, on in self.topics.items()
+        }
+        self.enrol(np.concatenate([self.ids, ids]), np.concatenate([self.keys, keys]))
+
+    def _append(self, newborn: Cohort) -> None:
         for name in newborn.__struct_fields__:
             value = getattr(newborn, name)
             if name in self.columns and len(self.ids):
@@ -77,20 +110,19 @@ class Members:
                     )
                 value = np.concatenate([old, value])
             setattr(self.state, name, value)
-        self.topics = {
-            t: np.concatenate([on, np.zeros(len(ids), np.bool_)]) for t, on in self.topics.items()
-        }
-        self.enrol(np.concatenate([self.ids, ids]), np.concatenate([self.keys, keys]))
 
     def remove(self, ids: Ints) -> None:
         rows = locate(self.ids, ids)[1]
         if len(rows):
             keep = np.ones(len(self.ids), np.bool_)
             keep[rows] = False
-            for name in self.columns:
-                setattr(self.state, name, getattr(self.state, name)[keep])
+            self._keep(keep)
             self.topics = {topic: on[keep] for topic, on in self.topics.items()}
             self.enrol(self.ids[keep], self.keys[keep])
+
+    def _keep(self, keep: Bools) -> None:
+        for name in self.columns:
+            setattr(self.state, name, getattr(self.state, name)[keep])
 
     def subscribed(self, topic: str) -> Bools:
         return self.topics[topic] if topic in self.topics else np.zeros(len(self.ids), np.bool_)
@@ -100,13 +132,39 @@ class Members:
 
     def some(self, rows: Ints) -> Cohort:
         """A copy with only these members. It shares the other fields."""
-        state = self.state
-        return type(state)(
-            **{
-                n: getattr(state, n)[rows] if n in self.columns else getattr(state, n)
-                for n in state.__struct_fields__
-            }
-        )
+        return take_rows(self.state, rows)
+
+
+def shared_fields(state: Cohort) -> dict[str, Any]:
+    columns = columns_of(type(state))
+    return {name: getattr(state, name) for name in state.__struct_fields__ if name not in columns}
+
+
+def take_rows(state: Cohort, rows: Any) -> Cohort:
+    columns = {name: getattr(state, name)[rows] for name in columns_of(type(state))}
+    return type(state)(**shared_fields(state), **columns)
+
+
+def member_digests(state: Cohort, size: int) -> Array:
+    """A row of 32 bytes for each member: the digest of its row in every column."""
+    parts = [
+        np.frombuffer(array_to_map(getattr(state, n))["data"], np.uint8)
+        for n in columns_of(type(state))
+        if size
+    ]
+    rows = np.concatenate(
+        [np.empty((size, 0), np.uint8), *(p.reshape(size, -1) for p in parts)], axis=1
+    )
+    return np.frombuffer(b"".join([digest(row.data) for row in rows]), np.uint8).reshape(size, 32)
+
+
+def check_members(tick: int, owner: str, state: Cohort, ids: Ints, owners: Owners) -> None:
+    check_rows(tick, owner, state, ids)
+    owners.release([owner])
+    try:
+        owners.check(tick, [owner], [state])
+    except RunFailed as error:
+        raise RunFailed(f"{error}{_member_with_nan(state, ids)}") from None
 
 
 def check_rows(tick: int, who: str, state: Cohort, ids: Ints) -> None:
@@ -120,7 +178,7 @@ def check_rows(tick: int, who: str, state: Cohort, ids: Ints) -> None:
             )
 
 
-def member_with_nan(state: Cohort, ids: Ints) -> str:
+def _member_with_nan(state: Cohort, ids: Ints) -> str:
     for name in columns_of(type(state)):
         cells = getattr(state, name)
         if cells.dtype.kind == "f" and len(places := np.argwhere(np.isnan(cells))):

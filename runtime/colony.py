@@ -58,6 +58,7 @@ class Colony:
         self.metrics: dict[str, int | float] = {}
         self.observations = Observations()
         self.backwards = False  # step agents in the opposite order
+        self.remote_seconds = 0.0  # the CPU time that workers have spent on it
         self._buffer = bytearray()
         self._plan = [(phase, self._steps_of(phase)) for phase in Phase]
         catalogue.add_all([type(world), *self.schedule.handlers])
@@ -123,7 +124,7 @@ class Colony:
 
     def state_digest(self) -> bytes:
         census = self.census
-        cohorts = [(m.roll, m.topics, m.state) for m in census.cohorts.values()]
+        cohorts = [(m.roll, m.topics, m.hashed()) for m in census.cohorts.values()]
         parts = self.header(), census.groups_digest, census.actors.digest(), self.world, cohorts
         encoder.encode_into(parts, self._buffer)
         return blake3(self._buffer).digest()

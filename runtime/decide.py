@@ -14,6 +14,7 @@ from . import asks, post, tasks
 from .actors import AWAKE, Roster, Slot
 from .arrays import locate
 from .cohort_context import CohortContext
+from .cohorts import Members
 from .context import Context
 from .errors import blame, is_breach
 from .hashing import derive_all, split
@@ -64,14 +65,17 @@ class Turn:
             self._step_actors()
         for group, members in self._in_order(list(census.cohorts.items())):
             if len(members.ids):
-                try:
-                    members.state.step(
-                        CohortContext(self, group, members.ids, members.keys, members.subscribed)
-                    )
-                except Exception as error:
-                    who = f"{members.owner} (agents {members.ids[0]} to {members.ids[-1]})"
-                    raise blame(self.tick, who, as_breach(error, self.view)) from error
-                census.check_cohort(self.tick, members)
+                members.step(self, group)
+
+    def step_cohort(self, group: int, members: Members) -> None:
+        try:
+            members.state.step(
+                CohortContext(self, group, members.ids, members.keys, members.subscribed)
+            )
+        except Exception as error:
+            who = f"{members.owner} (agents {members.ids[0]} to {members.ids[-1]})"
+            raise blame(self.tick, who, as_breach(error, self.view)) from error
+        members.check(self.tick, self.now.colony.census.owners)
 
     def _in_order(self, items: list[Any]) -> Iterable[Any]:
         return reversed(items) if self.now.colony.backwards else items

@@ -187,3 +187,5 @@ def _change_agents(colony: "Colony", number: int, name: str, value: object, appl
         getattr(state, "__dict__", {}).clear()
     for slot in slots:
         census.actors.touch(slot)
+    if group.cohort:
+        census.cohorts[number].rewritten()

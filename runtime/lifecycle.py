@@ -202,7 +202,7 @@ class _Birth:
             members.add(ids, keys, newborn)
         except Exception as error:
             raise blame(self.tick, members.owner, error) from error
-        self.census.check_cohort(self.tick, members)
+        members.check(self.tick, self.census.owners)
 
     def _cohort(self, number: int, ids: Ints, keys: Words, parents: Ints) -> Any:
         """The newborn of one group as a cohort of their own, set up."""
@@ -216,8 +216,8 @@ class _Birth:
                 heirs = np.arange(int(elder is not None and elder.group == number))
                 elders = elder.agent.member if elder and len(heirs) else None
             else:
-                for name in set(state.__struct_fields__) - set(members.columns):
-                    setattr(state, name, getattr(members.state, name))
+                for name, value in members.shared().items():
+                    setattr(state, name, value)
                 heirs, rows = locate(members.ids, parents)
                 elders = members.some(rows) if len(heirs) else None
             for owner, patched, columns in self.nursery.columns:

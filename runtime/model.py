@@ -57,6 +57,10 @@ class Agent(Kind):
 class Cohort(Kind, dict=True):
     """Many agents of one kind. Array fields are columns, a row for each; the rest are shared."""
 
+    #: Promises that a step treats each member apart from the rest and changes no shared field, so
+    #: that workers can share the members out. Each member is then hashed alone, at about 1 µs.
+    spreads: ClassVar[bool] = False
+
     def setup(self, ctx: "CohortSetup") -> None:
         """Called on a cohort of just the newborn, before they join the others."""
 

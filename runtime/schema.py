@@ -56,6 +56,10 @@ class Fields(Codec):
         # A space gathers changes outside its fields, and writes them in when this is called.
         self.flush = getattr(cls, "__flush__", None)
 
+    @functools.cached_property
+    def arrays(self) -> dict[str, codecs.ArrayOf]:
+        return {name: c for name, c in self.fields.items() if isinstance(c, codecs.ArrayOf)}
+
     def describe(self, seen: tuple["Fields", ...] = ()) -> str:
         """Its fields and their types, all the way down."""
         own = ", ".join(f"{name}: {codec.name}" for name, codec in self.fields.items())

@@ -6,7 +6,7 @@ import msgspec
 
 from ..traces.encoding import array_from_map, unpack
 from ..traces.errors import UsageError
-from ..traces.records import Snapshot
+from ..traces.records import Events, Snapshot
 from .actors import Extra, Roster, Slot
 from .catalogue import Catalogue
 from .census import Group, Nursery
@@ -41,7 +41,11 @@ def take(colony: Colony) -> Snapshot:
     }
     data, blobs = pack_with_blobs(state)
     return Snapshot(
-        colony.record, colony.catalogue.describe(), colony.metrics, msgspec.Raw(data), blobs
+        colony.record,
+        colony.catalogue.describe(colony.catalogue.names),
+        colony.metrics,
+        msgspec.Raw(data),
+        blobs,
     )
 
 
@@ -90,19 +94,24 @@ def _rebuild(snapshot: Snapshot, catalogue: Catalogue) -> Colony:
         members.topics = {
             topic: array_from_map(on).copy() for topic, on in stored["topics"].items()
         }
-        census.check_cohort(colony.tick, members)
+        members.check(colony.tick, census.owners)
     slots = [_slot(census.groups, source, *stored) for stored in state["actors"]]
     census.actors.add(slots)
     census.check_actors(colony.tick, [Roster(slots)])
 
-    events = snapshot.record.events()
+    load_pending(colony, snapshot.record.events(), state["mail_ranks"])
+    return colony
+
+
+def load_pending(colony: Colony, events: Events, mail_ranks: list[Any]) -> None:
+    """Give a colony what its latest tick left to deliver."""
+    find = colony.catalogue.find
     colony.births = events.births
     colony.verdicts = {find(block.kind): Verdicts.load(block, find) for block in events.intents}
     colony.letters = [
         Letters.load(block, array_from_map(ranks), find)
-        for block, ranks in zip(events.messages, state["mail_ranks"], strict=True)
+        for block, ranks in zip(events.messages, mail_ranks, strict=True)
     ]
-    return colony
 
 
 def _slot(

@@ -12,6 +12,13 @@ from ..output import Code, Json, Sets, Ticks, TracePath, progress_bar, say, say_
 if TYPE_CHECKING:
     from ..summary import Summary
 
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Spread heavy cohorts over N processes.")
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Or over the workers of a Dask scheduler.")
+]
+
 
 @app.command()
 def run(
@@ -30,6 +37,8 @@ def run(
     reuse: Annotated[
         str | None, typer.Option(metavar="TRACE", help="Ask only for replies that this lacks.")
     ] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
     code: Code = None,
     as_json: Json = False,
 ) -> None:
@@ -47,6 +56,8 @@ def run(
         code=code,
         actions=actions,
         reuse=reuse,
+        workers=workers,
+        cluster=cluster,
     )
 
 
@@ -58,13 +69,24 @@ def resume(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="An oracle's endpoint, limits or budget."),
     ] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
     code: Code = None,
     as_json: Json = False,
 ) -> None:
     """Continue a run that was stopped, or take it further."""
     from .. import calls
 
-    run_and_report(calls.resume, trace, as_json, ticks=ticks, set=sets or (), code=code)
+    run_and_report(
+        calls.resume,
+        trace,
+        as_json,
+        ticks=ticks,
+        set=sets or (),
+        code=code,
+        workers=workers,
+        cluster=cluster,
+    )
 
 
 def run_and_report(
