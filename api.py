@@ -23,6 +23,10 @@ from .runtime.hashing import stable_hash
 from .runtime.jit import kernel, portable
 from .runtime.log import Log
 from .runtime.model import Agent, Cohort, Phase, World, column, handles, system
+from .runtime.options import Fact, FellBack, News, Option, Situation
+from .runtime.oracle import Oracle
+from .runtime.outside import site
+from .runtime.recall import similarity, top_k
 from .runtime.resolver import Batch
 from .runtime.rng import Rng
 from .runtime.streams import Streams
@@ -50,6 +54,8 @@ __all__ = [
     "Difference",
     "Diverged",
     "EffectFailed",
+    "Fact",
+    "FellBack",
     "Floats",
     "Info",
     "Input",
@@ -60,6 +66,9 @@ __all__ = [
     "Log",
     "Mail",
     "Message",
+    "News",
+    "Option",
+    "Oracle",
     "Outcome",
     "Pause",
     "Phase",
@@ -70,6 +79,7 @@ __all__ = [
     "Run",
     "RunFailed",
     "Setup",
+    "Situation",
     "Streams",
     "Summary",
     "SystemContext",
@@ -98,9 +108,12 @@ __all__ = [
     "rewind",
     "run",
     "show",
+    "similarity",
+    "site",
     "stable_hash",
     "start",
     "system",
+    "top_k",
     "verify",
     "why",
 ]

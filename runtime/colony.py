@@ -49,6 +49,7 @@ class Colony:
         self.deferred = Deferred()
         self.disabled: list[str] = []
         self.ended: str | None = None
+        self.oracles: dict[str, dict[str, Any]] = {}  # each one's model and parameters
         self.tick = -1
         # What the latest tick left for the next one to deliver.
         self.verdicts: dict[type, Verdicts] = {}
@@ -68,6 +69,7 @@ class Colony:
         """Run set-up, which is tick 0."""
         colony = cls(scenario.make_world(), scenario.seed, Catalogue(scenario.loader))
         colony.disabled = sorted(name for name, on in scenario.systems.items() if not on)
+        colony.oracles = scenario.oracles
         for entry in scenario.entries:
             group = colony.census.add_group(
                 Group(entry.lineage, entry.kind, entry.cohort, entry.fields)
@@ -120,7 +122,7 @@ class Colony:
             "disabled": self.disabled,
             "ended": self.ended,
             "deferred": self.deferred.stored(),
-        }
+        } | ({"oracles": self.oracles} if self.oracles else {})
 
     def state_digest(self) -> bytes:
         census = self.census

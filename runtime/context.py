@@ -10,6 +10,7 @@ from .actors import UNTIL_MAIL
 from .effects import Call
 from .errors import Breach
 from .model import Agent
+from .oracle import Oracle
 from .outbox import no_such_agent, not_a, text
 from .rng import Rng
 from .streams import Ahead
@@ -66,6 +67,11 @@ class Context:
         """What the world showed to it alone this tick, or None."""
         return self._turn.now.observations.of(self.id)
 
+    @property
+    def oracle(self) -> Oracle:
+        """The config's language model. It is false if there is none."""
+        return Oracle(self._turn.now.colony)
+
     def intend(self, intent: Intent) -> None:
         self._intents.append(intent)
         self._intenders.append(self.id)
@@ -95,6 +101,7 @@ class Context:
         """Begin an effect without holding up the tick. A `Reply` with this ticket comes as mail."""
         if not isinstance(call, Call):
             raise Breach("ctx.start takes a call of an effect, as in ctx.start(fetch(url))")
+        call.defer()
         effect = self._turn.now.number(call, self)
         self._order("start", (effect, call.function))
         return effect.tick, effect.ordinal

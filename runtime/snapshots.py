@@ -78,6 +78,7 @@ def _rebuild(snapshot: Snapshot, catalogue: Catalogue) -> Colony:
         dict(snapshot.metrics),
     )
     colony.disabled, colony.ended = state["disabled"], state["ended"]
+    colony.oracles = state.get("oracles", {})
     colony.deferred.restore(state["deferred"], state["deferred_functions"], catalogue.loader)
     colony.check_world(colony.tick)
 

@@ -16,6 +16,7 @@ from .errors import Breach, Unreadable
 from .files import read_file
 from .hashing import derive_all, split, stable_hash
 from .model import Agent, Cohort
+from .oracle import Oracle
 from .outbox import addresses, no_such_agent, not_a, text
 from .rng import Rng
 from .rows import Rows
@@ -180,6 +181,11 @@ class SystemContext:
     def inputs(self) -> Sequence[Any]:
         """The inputs that were admitted for the world this tick, and not rejected."""
         return tuple(self._now.inputs)
+
+    @property
+    def oracle(self) -> Oracle:
+        """The config's language model. It is false if there is none."""
+        return Oracle(self._now.colony)
 
     def read(self, path: str) -> bytes:
         """A file under the model's folder. It is recorded, so a replay does not need it."""
