@@ -42,12 +42,12 @@ def load(
     schedule: Schedule = {}
     if isinstance(config, Mapping):
         name, table, loader = "run", _copy(config), Loader(_home_of(config))
-    elif _is_trace(path := _find(config)):
+    elif is_trace(path := find(config)):
         with Trace(path) as trace:
             name, table, loader = path.stem, trace.provenance.config, loader_for(trace, code)
             schedule = recorded_schedule(trace)
     else:
-        name, table = path.stem, _read(path)
+        name, table = path.stem, read(path)
         loader = Loader(Path.cwd() if path.parent == BUNDLED else path.parent)
     settings = parse_overrides(overrides)
     for key, value in settings.items():
@@ -83,7 +83,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     return parsed
 
 
-def _find(config: PathLike) -> Path:
+def find(config: PathLike) -> Path:
     path = Path(config)
     bundled = sorted(file.stem for file in BUNDLED.glob("*.toml"))
     if config in bundled:
@@ -98,7 +98,7 @@ def _find(config: PathLike) -> Path:
     return path
 
 
-def _is_trace(path: Path) -> bool:
+def is_trace(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             return file.read(15) == b"SQLite format 3"
@@ -106,7 +106,7 @@ def _is_trace(path: Path) -> bool:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UsageError(
             f"{path} is past the limit of {MAX_CONFIG_BYTES >> 20} MiB; read data with ctx.read"

@@ -313,7 +313,7 @@ class Run:
     def _abandon(self, error: BaseException) -> None:
         failed = isinstance(error, Exception)
         self._abandoned = (
-            ("failed", _without_paths(str(error), self.loader.folder))
+            ("failed", without_paths(str(error), self.loader.folder))
             if failed
             else ("interrupted", "")
         )
@@ -356,7 +356,7 @@ def fresh_path(name: str) -> Path:
     )
 
 
-def _without_paths(text: str, folder: Path) -> str:
+def without_paths(text: str, folder: Path) -> str:
     for known, short in ((folder, "."), (Path.cwd(), "."), (Path.home(), "~")):
         if known != known.parent:
             text = text.replace(str(known), short)
