@@ -5,7 +5,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := $(VENV)/bin
 INSTALL := $(UV) pip install --quiet --python $(VENV) --constraint .ci/pins.txt
 
-.PHONY: run test lint install install-dev pins
+.PHONY: run test lint golden matrix install install-dev pins
 
 run: install
 	$(BIN)/tickwork run
@@ -18,6 +18,12 @@ lint: install-dev
 	$(BIN)/ruff format --check .
 	cd $(VENV) && bin/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache
 	$(BIN)/lint-imports
+
+golden: install
+	$(BIN)/python tests/golden/regenerate.py
+
+matrix: | $(UV)
+	UV=$(abspath $(UV)) .ci/matrix $(PLATFORMS)
 
 install: | $(VENV)
 	$(INSTALL) --editable .

@@ -19,7 +19,7 @@ from .writes import WRITE
 MAX_CAUSES = 3
 
 _UNKNOWN = Rule(
-    "something that differs from process to process, such as an address or a library's generator",
+    "something that differs between processes, such as a generator in a kernel or a library",
     "draw from ctx.rng, and put whatever reads the outside in a function marked @effect",
 )
 #: Leaks at which the engine stops by itself, by the words of its refusal.

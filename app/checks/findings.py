@@ -73,9 +73,11 @@ class Leak(Diverged):
         who = "" if agent is None else f", agent {agent}"
         lines = [f"the model is not deterministic: seed {seed}, tick {tick}{who}"]
         if difference:
-            lines += difference.lines("recorded", process or "after")
+            lines += difference.lines("recorded", "repeated")
         if failure:
-            lines.append(f"With {process}: {failure}" if process else failure)
+            lines.append(failure)
+        if process:
+            lines.append(f"It was repeated in another process, with {process}.")
         for cause in causes:
             lines += cause.lines("Cause" if len(causes) == 1 else "Possible cause")
         super().__init__("\n".join(lines), tick)

@@ -44,3 +44,26 @@ def check(
     )
     for caution in checked.cautions:
         say("\n".join(caution.lines("Unsafe, though it changed nothing here")))
+
+
+@app.command()
+def evidence(
+    golden: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Golden traces, if not the checkout's.")
+    ] = None,
+    ticks: Annotated[int, typer.Option(metavar="N", help="For each bundled config.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """Try the claims about determinism on this machine, and print how each came out."""
+    from ..checks.evidence import gather
+
+    findings = []
+    for finding in gather(golden, ticks):
+        findings.append(finding)
+        if not as_json:
+            verdict = {True: "holds", False: "FAILS", None: "not tried"}[finding.holds]
+            say(f"{finding.claim:<51} {verdict:<9} {finding.detail}")
+    holds = all(finding.holds is not False for finding in findings)
+    if as_json:
+        say_json({"holds": holds, "findings": findings})
+    raise typer.Exit(0 if holds else 1)

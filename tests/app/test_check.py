@@ -5,9 +5,7 @@ from pathlib import Path
 import pytest
 
 import tickwork
-from tickwork import Agent, RunFailed, UsageError, effect
-from tickwork.app.checks.findings import Leak
-from tickwork.app.checks.lockstep import check
+from tickwork import Agent, Leak, RunFailed, UsageError, check, effect
 from tickwork.testing import assert_deterministic
 
 

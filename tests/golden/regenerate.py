@@ -1,0 +1,23 @@
+"""Record the golden traces afresh: `make golden`. Do so only for a change of rules that you meant.
+
+To add one, add a line here, or put any trace in this folder: all of them are computed again.
+"""
+
+import tempfile
+from pathlib import Path
+
+import tickwork
+
+#: The arguments of `tickwork.run` for each. They must be short enough to run without the compiler.
+GOLDEN = {
+    "episode": {"config": "episode", "ticks": 100},
+    "colony": {"config": "colony", "ticks": 60},
+}
+
+if __name__ == "__main__":
+    here = Path(__file__).parent
+    for name, arguments in GOLDEN.items():
+        with tempfile.TemporaryDirectory(dir=here) as scratch:
+            summary = tickwork.run(**arguments, out=Path(scratch) / "new.trace")
+            path = summary.trace.replace(here / f"{name}.trace")
+        print(f"{path.name}: tick {summary.tick}, {path.stat().st_size:,} bytes, {summary.digest}")
