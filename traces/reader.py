@@ -158,7 +158,12 @@ class Trace:
 
     def check_pages(self) -> None:
         """Damage to SQLite's own structure can hide a row from a search and not from a scan."""
-        if list(self._query("pages", "PRAGMA quick_check(1)")) != [(b"ok",)]:
+        self.db.execute("PRAGMA writable_schema = RESET")  # as strict as a writer, for once
+        try:
+            verdict = list(self._query("pages", "PRAGMA quick_check(1)"))
+        finally:
+            self.db.execute("PRAGMA writable_schema = ON")
+        if verdict != [(b"ok",)]:
             raise self.damage("the file's pages do not fit together")
         tables = self._query("tables", "SELECT sql FROM sqlite_schema WHERE type = 'table'")
         if not {(sql.encode(),) for sql in store.TABLES} <= set(tables):

@@ -30,7 +30,10 @@ SIBLINGS = 8  # of one kind under one event, and more if the limit is raised
 WITNESSES = 4  # other steps whose observations are recomputed
 
 # What following a link costs. The cheapest paths are followed first.
-LIKE, DIRECT, REMOTE = 0, 2, 3
+LIKE, SIMILAR, DIRECT, REMOTE = 0, 1, 2, 3
+
+# Marks a shared text. Its length makes the same words, even in another class, outweigh numbers.
+_WORDS = bytes(64)
 
 
 class Lead(NamedTuple):
@@ -155,7 +158,11 @@ class _Inquiry:
             self._origins.append((via, agent, tick))
         leads = now or earlier[:1]
         if like is not None:
-            leads = [like._replace(cost=LIKE), *(lead for lead in leads if lead is not like)]
+            if not any(lead is like for lead in now):
+                like.cause.text += ", the first like what it told"
+            worded = any(mark.startswith(_WORDS) for mark in marks & _marks(like.content))
+            others = [lead for lead in leads if lead is not like]
+            leads = [*others, like._replace(cost=LIKE if worded else SIMILAR)]
         return [*leads, *inputs, *outcomes]
 
     def add_witnesses(self, root: Cause) -> None:
@@ -193,7 +200,7 @@ class _Inquiry:
         """Earlier receipts, the latest first, and the agent's last intents or else its birth."""
         receipts: list[Lead] = []
         outcomes: list[Lead] = []
-        read = 0
+        read, reach = 0, max(1, self.lookback / LOOKBACK)
         for earlier in range(tick - 1, max(tick - 1 - self.lookback, -1), -1):
             happened = self.history[earlier]
             receipts += reversed(self._receipts(agent, earlier))
@@ -204,9 +211,7 @@ class _Inquiry:
             if born := happened.birth(agent):
                 return receipts, outcomes or [self._birth(earlier, born)]
             read += happened.bytes
-            if len(receipts) >= LOOKBACK_RECEIPTS or read > LOOKBACK_BYTES * max(
-                1, self.lookback / LOOKBACK
-            ):
+            if len(receipts) >= LOOKBACK_RECEIPTS * reach or read > LOOKBACK_BYTES * reach:
                 break
         return receipts, outcomes
 
@@ -279,15 +284,13 @@ def _marks(value: Any) -> set[bytes]:
 def _marks_in(value: Any) -> Iterator[bytes]:
     if isinstance(value, str):
         if value:
-            yield (
-                pack(value) * 4
-            )  # the same words, even under another class, outweigh equal numbers
+            yield _WORDS + pack(value)
     elif isinstance(value, dict):
         for name, item in value.items():
             if name == TAG:
                 yield pack(item)
             else:
-                yield pack((name, item))
+                yield pack((value.get(TAG), name, item))
                 yield from _marks_in(item)
     elif isinstance(value, list):
         for item in value[:LOOKBACK_RECEIPTS]:

@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 import tickwork as tw
+from tickwork import Timeline, show, why
 from tickwork.app import live, recompute
 from tickwork.app.timeline import seeker
-from tickwork.app.timeline.travel import Timeline, show, why
 from tickwork.runtime import post
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -3,8 +3,7 @@
 import pytest
 
 import tickwork as tw
-from tickwork.app.timeline.compare import diff
-from tickwork.app.timeline.fork import fork
+from tickwork import diff, fork
 
 pytestmark = pytest.mark.usefixtures("folder")
 
