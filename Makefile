@@ -5,6 +5,9 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := $(VENV)/bin
 INSTALL := $(UV) pip install --quiet --python $(VENV) --constraint .ci/pins.txt
 
+# Without bytecode, every process would compile Numba's own sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint golden matrix install install-dev pins
 
 run: install

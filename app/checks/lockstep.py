@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 from ...runtime import guard
 from ...runtime.errors import RunFailed
-from ...runtime.scenario import Scenario, whole_number
+from ...runtime.scenario import whole_number
 from ...traces.errors import UsageError
 from ..calls import Progress
-from ..config import Config, Loaded, Overrides, PathLike, load
+from ..config import Config, Loaded, Overrides, PathLike, load, parse_overrides
 from ..live import Run
 from . import children, diagnose, wire
 from .children import Process
@@ -48,7 +48,8 @@ def check(
     if wire.IN_CHILD in os.environ:
         raise UsageError('it starts a check on import; put that under `if __name__ == "__main__":`')
     whole_number("processes", processes, 1, MAX_PROCESSES)
-    name, scenario = load(config, None, ticks, set, code)
+    overrides = parse_overrides(set)
+    scenario = load(config, None, ticks, overrides, code).scenario
     each = [scenario.seed] if seeds is None else range(whole_number("seeds", seeds, 1, MAX_SEEDS))
     runs: list[CheckedRun] = []
     cautions: dict[object, Cause] = {}
@@ -59,8 +60,8 @@ def check(
 
     with children.started(scenario, processes) as team:
         for seed in each:
-            seeded = Scenario(scenario.resolved() | {"seed": seed}, scenario.loader)
-            runs.append(check_run(Loaded(name, seeded), team, report, portal))
+            loaded = load(config, seed, ticks, overrides, code)
+            runs.append(check_run(loaded, team, report, portal))
             team[0].tell(wire.Explain(with_state=False))
             uses = [use for use in team[0].hear().uses if use.kind == MATHS.cause]
             cautions |= {(use.file, use.line): use for use in uses}
