@@ -29,6 +29,10 @@ from .runtime.outside import site
 from .runtime.recall import similarity, top_k
 from .runtime.resolver import Batch
 from .runtime.rng import Rng
+from .runtime.spaces.grid import Grid
+from .runtime.spaces.ledger import Ledger
+from .runtime.spaces.network import Network
+from .runtime.spaces.plane import Plane
 from .runtime.streams import Streams
 from .runtime.system_context import SystemContext
 from .runtime.tasks import gather
@@ -57,21 +61,25 @@ __all__ = [
     "Fact",
     "FellBack",
     "Floats",
+    "Grid",
     "Info",
     "Input",
     "Intent",
     "Interrupted",
     "Ints",
     "Leak",
+    "Ledger",
     "Log",
     "Mail",
     "Message",
+    "Network",
     "News",
     "Option",
     "Oracle",
     "Outcome",
     "Pause",
     "Phase",
+    "Plane",
     "Publisher",
     "Rejected",
     "Reply",

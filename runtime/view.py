@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import inspect
 import traceback
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,6 +17,15 @@ from .log import Log
 from .values import Value
 
 _IMMUTABLE = {type(None), bool, int, float, str, bytes}
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def query(method: F) -> F:
+    """Let a view call `method` on the real record, at full speed. The method vouches that it
+    changes no state, and that what it returns is either the caller's own or read-only."""
+    vars(method)["is_query"] = True
+    return method
 
 
 def freeze(value: Any, path: str) -> Any:
@@ -103,21 +113,25 @@ class View(Borrowed):
         target = vars(self).get("__wrapped__")
         member = getattr(type(target), name, None)
         if isinstance(member, property) and member.fget:
-            return member.fget(self)
+            return member.fget(self._subject(member.fget))
         if inspect.isfunction(member) and inspect.ismethod(getattr(target, name)):
-            value = member.__get__(self)
+            value = member.__get__(self._subject(member))
         else:
             value = freeze(getattr(target, name), f"{self._path}.{name}")
         vars(self)[name] = value
         return value
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
-        raise _refusal(f"{self._path}.{name}")
+        raise _refusal(self._path if name.startswith("_") else f"{self._path}.{name}")
 
     __delattr__ = __setattr__
 
     def _special(self, name: str, *args: Any) -> Any:
-        return getattr(type(self.__wrapped__), name)(self, *args)
+        method = getattr(type(self.__wrapped__), name)
+        return method(self._subject(method), *args)
+
+    def _subject(self, method: object) -> Any:
+        return self.__wrapped__ if hasattr(method, "is_query") else self
 
     __getitem__ = functools.partialmethod(_special, "__getitem__")
     __setitem__ = functools.partialmethod(_special, "__setitem__")

@@ -1,0 +1,69 @@
+"""Do the four standard models come out as in Mesa, which applies actions one at a time?
+
+Each figure is a mean over seeds, with the standard deviation between seeds. The difference has
+its 95% interval (Welch's). Name some models to run just those.
+"""
+
+import tempfile
+
+import mesa
+import numpy as np
+from mesa_models import LARGE, SMALL, chosen, metrics_of
+from scipy import stats
+from timing import print_table
+
+SEEDS = {"small": 100, "large": 20}
+
+
+def in_mesa(case, seed):
+    """The same metrics as ours, for each step."""
+    model = case.in_mesa(seed)
+    if case.folder == "boids":
+        alignment = []
+        for _ in range(case.steps):
+            model.step()
+            alignment.append(np.hypot(*np.mean([boid.direction for boid in model.agents], axis=0)))
+        return {"alignment": alignment}
+    for _ in range(case.steps):
+        model.step()
+    series = {name.lower(): values for name, values in model.datacollector.model_vars.items()}
+    if case.folder == "schelling":  # ours counts the happy before a tick's moves, and Mesa after
+        return {"happy": np.divide(series["happy"], series["population"])[:-1]}
+    return {name: values[1:] for name, values in series.items()}
+
+
+def in_tickwork(case, name, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        with case.in_tickwork(name, seed, folder) as run:
+            run.step(case.ticks)
+        ticks = metrics_of(run.path)
+    scale = case.ours["agents.0.count"] if case.folder == "schelling" else 1
+    return {name: [tick[name] / scale for tick in ticks] for name in ticks[0]}
+
+
+def rows(case, seeds):
+    """Ours is the cohort, which the tests hold to the same events as the async agents."""
+    theirs = [in_mesa(case, seed) for seed in range(seeds)]
+    versions = {case.cohort: case.title}
+    if case.folder == "boltzmann":
+        versions["in_turn"] = "the same, with gifts settled one at a time"
+    for name, title in versions.items():
+        ours = [in_tickwork(case, name, seed) for seed in range(seeds)]
+        for metric in theirs[0]:
+            means = (np.array([np.mean(run[metric]) for run in runs]) for runs in (theirs, ours))
+            yield title, f"{metric}, {case.steps} steps, {seeds} seeds", *compare(*means)
+
+
+def compare(theirs, ours):
+    low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    low, high, middle = (100 * x / theirs.mean() for x in (low, high, (low + high) / 2))
+    places = 3 if theirs.mean() < 1 else 0
+    spreads = [f"{x.mean():,.{places}f} ± {x.std(ddof=1):.{places}f}" for x in (theirs, ours)]
+    return *spreads, f"{middle:+.1f}% ({low:+.1f} to {high:+.1f})"
+
+
+if __name__ == "__main__":
+    cases = [(case, SEEDS["small"]) for case in chosen(SMALL)]
+    cases += [(case, SEEDS["large"]) for case in chosen(LARGE)]
+    header = ["model", "mean over the run of", f"Mesa {mesa.__version__}", "Tickwork", "difference"]
+    print_table(header, (row for case in cases for row in rows(*case)))
