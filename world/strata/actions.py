@@ -109,6 +109,8 @@ def judge(
             refusal = UNKNOWN
         elif acted[row]:
             action, refusal = REST, TWICE
+        elif action == REST:
+            refusal = ALLOWED
         elif marks[row, ORGAN_SET] & ORGAN[action] != ORGAN[action]:
             refusal = NO_ORGAN
         elif action == FORWARD:
@@ -153,6 +155,8 @@ def perform(
 ) -> None:
     """Charge for every try, and carry out those that were applied, but for OPEN."""
     for i in range(len(rows)):
+        if actions[i] == REST:  # the commonest by far, and it need not fetch its body
+            continue
         row, effort = rows[i], EFFORT[actions[i]]
         action = actions[i] if applied[i] else REST
         cell, facing, load = int(marks[row, CELL]), int(marks[row, FACING]), int(marks[row, LOAD])

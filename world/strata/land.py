@@ -108,10 +108,10 @@ class Land(msgspec.Struct):
 @portable
 def softest(materials: Array, cell: int) -> int:
     """The class that digging reaches next, or -1 at bedrock."""
-    for material in range(len(HARDNESS)):
-        if materials[cell, material] > 0:
-            return material
-    return -1
+    found = -1
+    for material in range(len(HARDNESS) - 1, -1, -1):  # no early exit, which would be mispredicted
+        found = material if materials[cell, material] > 0 else found
+    return found
 
 
 def _constants(seed: int, parent: Array | None) -> list[float]:

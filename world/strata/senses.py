@@ -10,7 +10,18 @@ from ...runtime.channels import Endowment, Legend, disguise
 from ...runtime.jit import kernel
 from ...runtime.rng import Rng
 from .actions import ACTIONS
-from .bodies import AGE, CELL, FACING, LOAD, ORGAN_SET, VITALS
+from .bodies import (
+    AGE,
+    CELL,
+    ENERGY,
+    FACING,
+    HYDRATION,
+    INTEGRITY,
+    LOAD,
+    ORGAN_SET,
+    TEMPERATURE,
+    VITALS,
+)
 from .genome import (
     COMPASS,
     EAR,
@@ -112,17 +123,22 @@ def sense(
     materials: Array,
     beside: Array,
     readiness: Floats,
-    at: Ints,
+    at: tuple[int, ...],
     out: Floats,
 ) -> None:
-    """Fill a row of zeros for each body, with `at` giving the number of each channel."""
-    present = np.zeros(len(ground), np.int32)
+    """Fill a row for each body, with `at` giving the number of each channel.
+
+    What a body cannot sense is multiplied by 0: bodies differ, so branches would be mispredicted.
+    """
+    present, region_cells = np.zeros(len(ground), np.int32), len(ground) // len(readiness)
     for row in range(len(marks)):
         present[marks[row, CELL]] += 1
     for row in range(len(marks)):
         cell, facing, organs = int(marks[row, CELL]), int(marks[row, FACING]), marks[row, ORGAN_SET]
-        for vital in range(YEARS):
-            out[row, at[vital]] = vitals[row, vital]
+        out[row, at[ENERGY]] = vitals[row, ENERGY]
+        out[row, at[HYDRATION]] = vitals[row, HYDRATION]
+        out[row, at[TEMPERATURE]] = vitals[row, TEMPERATURE]
+        out[row, at[INTEGRITY]] = vitals[row, INTEGRITY]
         out[row, at[YEARS]] = min(marks[row, AGE] / HIGH[LIFESPAN], 1.0)
         out[row, at[GROWTH]] = GROWN[organs]
         out[row, at[LADEN]] = marks[row, LOAD] > 0
@@ -131,31 +147,25 @@ def sense(
         out[row, at[SHELTER_HERE]] = int(ground[cell, SHELTER]) / 100
         out[row, at[FOOD_HERE]] = fields[NUTRIENT, cell]
         out[row, at[WATER_HERE]] = fields[WATER, cell]
+
         ahead = beside[cell, facing]
-        if ahead == CLOSED:
-            out[row, at[WALL]] = 1.0
-            out[row, at[HEAT_AHEAD]] = fields[HEAT, cell]
-        else:
-            out[row, at[FOOD_AHEAD]] = fields[NUTRIENT, ahead]
-            out[row, at[WATER_AHEAD]] = fields[WATER, ahead]
-            out[row, at[HEAT_AHEAD]] = fields[HEAT, ahead]
-        if organs & NOSE:
-            out[row, at[TOXIN_HERE]] = fields[TOXIN, cell]
-            if ahead != CLOSED:
-                out[row, at[TOXIN_AHEAD]] = fields[TOXIN, ahead]
-        if organs & EYES:
-            left, right = beside[cell, (facing + 3) % 4], beside[cell, (facing + 1) % 4]
-            if left != CLOSED:
-                out[row, at[FOOD_LEFT]] = fields[NUTRIENT, left]
-            if right != CLOSED:
-                out[row, at[FOOD_RIGHT]] = fields[NUTRIENT, right]
-        if organs & PROBE:
-            out[row, at[MATERIAL]] = (softest(materials, cell) + 1) / len(HARDNESS)
-        if organs & EAR:
-            out[row, at[CAVITY_HERE]] = int(ground[cell, CAVITY]) / 100
-            out[row, at[STRAIN_HERE]] = int(ground[cell, STRAIN]) / 100
-        if organs & COMPASS:
-            out[row, at[BORDER]] = readiness[cell * len(readiness) // len(beside), facing]
+        left, right = beside[cell, (facing + 3) % 4], beside[cell, (facing + 1) % 4]
+        clear, smells = np.float64(ahead != CLOSED), np.float64(organs & NOSE != 0)
+        sees, hears = np.float64(organs & EYES != 0), np.float64(organs & EAR != 0)
+        out[row, at[WALL]] = 1.0 - clear
+        out[row, at[FOOD_AHEAD]] = clear * fields[NUTRIENT, ahead]
+        out[row, at[WATER_AHEAD]] = clear * fields[WATER, ahead]
+        out[row, at[HEAT_AHEAD]] = fields[HEAT, ahead if clear else cell]
+        out[row, at[TOXIN_HERE]] = smells * fields[TOXIN, cell]
+        out[row, at[TOXIN_AHEAD]] = smells * clear * fields[TOXIN, ahead]
+        out[row, at[FOOD_LEFT]] = sees * (left != CLOSED) * fields[NUTRIENT, left]
+        out[row, at[FOOD_RIGHT]] = sees * (right != CLOSED) * fields[NUTRIENT, right]
+        material = (softest(materials, cell) + 1) / len(HARDNESS)
+        out[row, at[MATERIAL]] = material * (organs & PROBE != 0)
+        out[row, at[CAVITY_HERE]] = hears * int(ground[cell, CAVITY]) / 100
+        out[row, at[STRAIN_HERE]] = hears * int(ground[cell, STRAIN]) / 100
+        ripeness = readiness[cell // region_cells, facing]
+        out[row, at[BORDER]] = ripeness * (organs & COMPASS != 0)
 
 
 @kernel

@@ -101,9 +101,9 @@ class Strata(World):
     @system(Phase.SENSE)
     def sense(self, ctx: SystemContext) -> None:
         land, bodies, wiring = self.land, self.bodies, self.wiring
-        shown = np.zeros((len(bodies.ids), PORTS.channels))
+        shown = np.empty((len(bodies.ids), PORTS.channels))
         cells = land.fields, land.ground, land.materials, self._beside
-        numbers = wiring.channels.argsort()
+        numbers = tuple(wiring.channels.argsort().tolist())
         senses.sense(bodies.vitals, bodies.marks, *cells, land.readiness, numbers, shown)
         if self.scramble:
             senses.scramble(shown, wiring.warps, wiring.flipped)
