@@ -7,10 +7,8 @@ configs, as they stand, is given beside them. Name `lifetimes` or `lasting` to r
 
 import statistics
 import sys
-import tempfile
-from pathlib import Path
 
-import tickwork
+from timing import print_table, traced
 
 SEEDS = range(30)
 STUDENT_95 = 2.045  # for 29 degrees of freedom
@@ -25,36 +23,35 @@ PROTOCOLS = {
 
 
 def metrics(config: str, ticks: int | None, overrides: dict[str, object]) -> list[dict[str, float]]:
-    each = []
-    for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as folder:
-            out = Path(folder, "run.trace")
-            each.append(
-                tickwork.run(config, seed=seed, ticks=ticks, set=overrides, out=out).metrics
-            )
-    return each
+    return [traced(config, ticks, seed=seed, **overrides).metrics for seed in SEEDS]
 
 
 def lifetimes() -> None:
-    print("| protocol | mind | mean lifetime, ticks | 95% interval | times `random` |")
-    print("|---|---|---|---|---|")
-    for name, (config, ticks, overrides) in PROTOCOLS.items():
-        means = {}
-        for kind in KINDS:
-            runs = metrics(config, ticks, overrides | {"agents.0.kind": kind})
-            lives = [run["mean_lifetime"] for run in runs]
-            mean = means[kind] = statistics.fmean(lives)
-            half = STUDENT_95 * statistics.stdev(lives) / len(lives) ** 0.5
-            interval = f"{mean - half:.0f} to {mean + half:.0f}"
-            print(f"| {name} | `{kind}` | {mean:.0f} | {interval} | {mean / means['random']:.1f} |")
+    def rows():
+        for name, (config, ticks, overrides) in PROTOCOLS.items():
+            means = {}
+            for kind in KINDS:
+                runs = metrics(config, ticks, overrides | {"agents.0.kind": kind})
+                lives = [run["mean_lifetime"] for run in runs]
+                mean = means[kind] = statistics.fmean(lives)
+                half = STUDENT_95 * statistics.stdev(lives) / len(lives) ** 0.5
+                interval = f"{mean - half:.0f} to {mean + half:.0f}"
+                yield name, f"`{kind}`", f"{mean:.0f}", interval, f"{mean / means['random']:.1f}"
+
+    print_table(["protocol", "mind", "mean lifetime", "95% interval", "times `random`"], rows())
 
 
 def lasting() -> None:
     alive = [run["alive"] for run in metrics("colony", LASTING_TICKS, {})]
-    print(f"| seeds alive at tick {LASTING_TICKS:,} | fewest bodies | median | most |")
-    print("|---|---|---|---|")
-    count = f"{sum(map(bool, alive))} of {len(alive)}"
-    print(f"| {count} | {min(alive)} | {statistics.median(alive):.0f} | {max(alive)} |")
+    row = (
+        f"{sum(map(bool, alive))} of {len(alive)}",
+        min(alive),
+        statistics.median(alive),
+        max(alive),
+    )
+    print_table(
+        [f"seeds alive at tick {LASTING_TICKS:,}", "fewest bodies", "median", "most"], [row]
+    )
 
 
 if __name__ == "__main__":
