@@ -1,5 +1,6 @@
 """A small model with one of everything that the timeline must explain."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -137,7 +138,8 @@ class Peasant(tw.Agent):
                 self.wealth -= 1
         if rng.random() < self.consults:
             if self.delay < 0:
-                self.wealth += await consult(ctx.view.wage)
+                with contextlib.suppress(tw.EffectFailed):  # a crash leaves a call uncertain
+                    self.wealth += await consult(ctx.view.wage)
             else:
                 ctx.start(consult(ctx.view.wage, self.delay))
         if rng.random() < self.births:
