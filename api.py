@@ -6,6 +6,8 @@ from .app.calls import info, reopen, replay, resume, run, start, verify
 from .app.checks.findings import Checked, Leak
 from .app.checks.lockstep import check
 from .app.live import Publisher, Run
+from .app.service.follow import follow
+from .app.service.serve import serve, view
 from .app.summary import Info, Interrupted, Summary
 from .app.timeline.causes import Cause
 from .app.timeline.compare import diff
@@ -103,6 +105,7 @@ __all__ = [
     "diff",
     "effect",
     "field",
+    "follow",
     "fork",
     "gather",
     "handles",
@@ -115,6 +118,7 @@ __all__ = [
     "resume",
     "rewind",
     "run",
+    "serve",
     "show",
     "similarity",
     "site",
@@ -123,5 +127,6 @@ __all__ = [
     "system",
     "top_k",
     "verify",
+    "view",
     "why",
 ]

@@ -142,9 +142,9 @@ def drive(
 
 
 @contextlib.contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
+def deferred_interrupt(event: threading.Event | None = None) -> Iterator[threading.Event]:
     """The first Ctrl-C only sets the event, so that the tick can finish. A second abandons it."""
-    interrupt = threading.Event()
+    interrupt = event or threading.Event()
 
     def handle(*details: object) -> None:
         if interrupt.is_set():

@@ -23,6 +23,7 @@ from ..traces import spares
 from ..traces.encoding import unpack
 from ..traces.errors import UsageError, WriteFailed
 from ..traces.records import (
+    Action,
     Admitted,
     Provenance,
     Setting,
@@ -196,6 +197,15 @@ class Run:
         """Queue an input for the world, or a message for agent `to`. The next tick admits it."""
         self._inbox.append(inputs.to_action(self.colony, value, to))
 
+    def enqueue(self, actions: Iterable[Action]) -> None:
+        """As `submit`, for actions that are checked already."""
+        self._inbox += actions
+
+    @property
+    def has_unfinished_inputs(self) -> bool:
+        """Whether the next tick repeats one that a crash cut off, and so admits nothing new."""
+        return self.tick + 1 in self._readmit
+
     def set(self, key: str, value: object) -> None:
         """Change a config key from the next tick on."""
         if is_endpoint_key(key):  # it reaches no outcome, so it is no input
@@ -216,7 +226,7 @@ class Run:
             self._publishers.append(publisher)
         self._publishers.sort(key=lambda publisher: (publisher.priority, publisher.name))
 
-    def aim_at(self, target: int) -> None:
+    def aim_at(self, target: int | None) -> None:
         """Record where the run is meant to stop, for a later `resume`."""
         self.target = target
         self._writer.flush(target=target)

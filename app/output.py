@@ -42,13 +42,13 @@ def plain(text: str) -> str:
 
 
 def say_json(value: object) -> None:
+    print(json.dumps(json.loads(to_json(value))), file=_result, flush=True)
+
+
+def to_json(value: object) -> bytes:
     import msgspec
 
-    print(
-        json.dumps(json.loads(msgspec.json.encode(value, enc_hook=_listed))),
-        file=_result,
-        flush=True,
-    )
+    return msgspec.json.encode(value, enc_hook=_listed)
 
 
 def _listed(value: Any) -> object:

@@ -6,6 +6,7 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from blake3 import blake3
@@ -14,7 +15,6 @@ from .. import __version__
 from ..runtime.loader import Loader, file_hash
 from ..runtime.scenario import Scenario
 from ..traces.errors import UsageError
-from ..traces.reader import Trace
 from ..traces.records import FORMAT, Provenance
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -57,7 +57,16 @@ def code_root(loader: Loader) -> Path:
     return here if top.is_relative_to(here) else top
 
 
-def loader_for(trace: Trace, code: str | os.PathLike[str] | None) -> Loader:
+class Made(Protocol):
+    """A trace, or a service's account of one."""
+
+    path: Path
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+
+def loader_for(trace: Made, code: str | os.PathLike[str] | None) -> Loader:
     """A loader for the trace's model, held to `code` or the current folder."""
     provenance = trace.provenance
     fence = Path(code or Path.cwd()).resolve()

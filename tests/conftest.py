@@ -1,9 +1,12 @@
+import concurrent.futures
 import itertools
 import json
 import os
+import queue
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import hypothesis
@@ -112,3 +115,53 @@ def _prove(path):
             assert colony.step(inputs.admitted, RecordedDoor(inputs.effects)) == recorded
             snapshot = snapshots.take(colony)
         snapshots.restore(snapshot, loader)
+
+
+class Served:
+    """A client of `tickwork.serve` or `tickwork.view`, which runs in a thread until `stop`."""
+
+    def __init__(self, call, *args, **options):
+        import httpx
+
+        links, self._stop = queue.Queue(), threading.Event()
+        self._thread = concurrent.futures.ThreadPoolExecutor(1)
+        self.result = self._thread.submit(
+            call, *args, port=0, ready=links.put, stop=self._stop, **options
+        )
+        self.result.add_done_callback(links.put)
+        self.link = links.get(timeout=120)
+        if self.link is self.result:
+            raise self.result.exception()
+        self.url, _, token = self.link.partition("/#token=")
+        headers = {"authorization": f"Bearer {token}"}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+
+    def get(self, route, status=200, **query):
+        return self._checked(self.http.get(f"/api/{route}", params=query), status)
+
+    def post(self, route, status=200, **body):
+        return self._checked(self.http.post(f"/api/{route}", json=body), status)
+
+    def stop(self):
+        self._stop.set()
+        self._thread.shutdown()
+        self.http.close()
+        return self.result.result()
+
+    def _checked(self, response, status):
+        assert response.status_code == status, response.text
+        return response.json()
+
+
+@pytest.fixture
+def served(folder):
+    """`served(tickwork.serve, "bank.toml", out="a")`, stopped when the test ends."""
+    started = []
+
+    def start(call, *args, **options):
+        started.append(Served(call, *args, **options))
+        return started[-1]
+
+    yield start
+    for service in started:
+        service.stop()

@@ -30,6 +30,7 @@ class Head(Record):
     note: str = ""
     metrics: dict[str, int | float] = {}
     usage: dict[str, int] = {}  # what this trace has bought from outside, such as tokens
+    successor: str = ""  # the file beside it in which a service went on after a rewind
     tally: int = 0  # the exclusive-or of all records' checksums, so that a missing one shows
 
 
@@ -45,6 +46,7 @@ class Action(Record, tag="action"):
 
     value: Any
     to: int | None = None
+    key: str | None = None  # the sender's own, by which a retry is known
 
 
 class Effect(Record, tag="effect"):

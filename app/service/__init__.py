@@ -1,0 +1,1 @@
+"""A colony that runs until it is stopped, behind an HTTP API."""

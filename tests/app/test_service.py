@@ -1,0 +1,243 @@
+import concurrent.futures
+import contextlib
+import itertools
+import json
+import random
+import signal
+import socket
+import threading
+import time
+
+import httpx
+import pytest
+
+import tickwork
+
+
+def deposit(amount):
+    return {"$": "Deposit", "amount": amount}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return result
+
+
+@pytest.fixture
+def bank(served):
+    return lambda **options: served(
+        tickwork.serve, "bank.toml", **{"out": "a.trace", "rate": 200} | options
+    )
+
+
+def test_pacing_and_restarts_reach_no_outcome(bank):
+    first = bank(paused=True)
+    assert first.post("step", ticks=5)["tick"] == first.get("status")["tick"] == 5
+    first.post("speed", rate=None)
+    first.post("resume")
+    wait_for(lambda: first.get("status")["tick"] > 50)
+    paused = first.post("pause")
+    assert first.stop().tick == paused["tick"]
+    end = bank(paused=True).post("step", ticks=3)
+    assert end["digest"] == tickwork.run("bank.toml", ticks=paused["tick"] + 3).digest
+
+
+def test_a_config_that_disagrees_with_the_trace_is_refused(bank, served):
+    bank(paused=True).stop()
+    with pytest.raises(
+        tickwork.UsageError, match=r"disagrees with a\.trace in seed, agents\.0\.count"
+    ):
+        bank(seed=4, set=["agents.0.count=9"])
+    assert served(tickwork.serve, out="a.trace", paused=True).get("status")["agents"] == 3
+
+
+def test_the_api_needs_the_token_and_bounds_what_it_takes(bank):
+    service = bank(paused=True)
+    paths = service.get("openapi.json")["paths"]
+    assert {"/api/status", "/api/actions", "/api/why", "/api/rewind", "/api/stream"} <= set(paths)
+    with httpx.Client(base_url=service.url, trust_env=False) as stranger:
+        for path, methods in (paths | {"/api/openapi.json": ["get"]}).items():
+            for method, token in itertools.product(methods, ["", "Bearer wrong"]):
+                status = stranger.request(
+                    method, path, headers={"authorization": token}
+                ).status_code
+                assert status == (401 if path.startswith("/api/") else 200), path
+        assert "tickwork_tick 0.0" in (metrics := stranger.get("/metrics").text)
+        assert "balance" not in metrics
+    assert "64 KiB" in service.post("actions", 413, action={"x": "y" * 70_000})["error"]
+    assert service.http.post("/api/actions", content=iter([b"{}"])).status_code == 413
+    assert "out" in service.post("fork", 400, at=0, out="/tmp/x")["error"]
+    assert "set-up" in service.post("fork", 400, at=0, set={"world.kind": "x.py:X"})["error"]
+    assert "command line" in service.post("fork", 400, at=0, set={"oracle.base_url": "x"})["error"]
+    assert "no class Path" in service.post("actions", 400, action={"$": "Path"})["error"]
+    assert "must be int" in service.post("actions", 400, action=deposit("ten"))["error"]
+    assert "no tick 9" in service.get("state", 400, tick=9)["error"]
+    assert "rate" in service.post("speed", 400, rate=-1)["error"]
+
+
+def test_requests_past_the_rate_are_refused(bank, monkeypatch):
+    monkeypatch.setattr("tickwork.app.service.gate.BURST", 3)
+    monkeypatch.setattr("tickwork.app.service.gate.REQUESTS_PER_SECOND", 0.001)
+    service = bank(paused=True)
+    assert [service.http.get("/api/status").status_code for _ in range(5)] == [200] * 3 + [429] * 2
+
+
+def test_a_port_in_use_is_refused_before_a_trace_is_made(folder):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(tickwork.UsageError, match="cannot listen"),
+    ):
+        tickwork.serve("bank.toml", out="a", port=taken.getsockname()[1])
+    assert not (folder / "a").exists()
+
+
+def test_players_act_at_once_and_a_retry_applies_once_even_after_a_restart(bank):
+    service = bank()
+    with concurrent.futures.ThreadPoolExecutor(8) as players:
+        receipts = list(
+            players.map(
+                lambda n: service.post("actions", action=deposit(5), key=f"k{n // 2}"), range(24)
+            )
+        )
+    assert sum(not receipt["repeat"] for receipt in receipts) == 12
+    assert service.post("actions", action=deposit(-1))["refused"] == "no debts"
+    assert "another action" in service.post("actions", 409, action=deposit(6), key="k0")["error"]
+    service.stop()
+    service = bank()
+    assert service.post("actions", action=deposit(5), key="k3") == receipts[6] | {"repeat": True}
+    summary = service.stop()
+    assert summary.metrics["balance"] == 60
+    assert tickwork.replay("a.trace").digest == summary.digest
+
+
+def test_an_action_that_makes_the_world_raise_is_dropped_and_the_colony_goes_on(bank):
+    service = bank()
+    assert "ZeroDivisionError" in service.post("actions", 400, action=deposit(0))["error"]
+    service.post("actions", action=deposit(2))
+    assert tickwork.replay(service.stop().trace).metrics["balance"] == 2
+
+
+def test_a_rewind_goes_on_in_a_sibling_which_a_restart_follows(bank):
+    service = bank()
+    acted = service.post("actions", action=deposit(7), key="k")["tick"]
+    before = service.post("pause")
+    assert service.get("state", tick=acted)["world"]["balance"] == 7
+    assert service.post("rewind", tick=acted - 1)["trace"] == "a.rewind-1.trace"
+    assert service.post("step")["metrics"]["balance"] == 0
+    assert service.get("state", tick=acted)["world"]["balance"] == 0
+    service.post("rewind", tick=0, set={"world.fee": 1})
+    service.stop()
+    assert tickwork.verify("a.trace").digest == before["digest"]
+    after = bank(paused=True).post("step", ticks=2)
+    assert (after["trace"], after["metrics"]["balance"]) == ("a.rewind-2.trace", -2)
+
+
+def test_a_finished_trace_can_be_read_forked_and_compared(served):
+    tickwork.run("post.toml", out="a.trace")
+    service = served(tickwork.view, "a.trace")
+    assert service.get("state", tick=9, agent=2)["kind"] == "Clerk"
+    assert service.get("why", tick=9, agent=2)["causes"]
+    fork = service.post("fork", at=20, set={"seed": 1})
+    assert (fork["branch"], fork["trace"], fork["tick"]) == (1, "a.fork-1.trace", 50)
+    assert service.get("diff", right=1)["diverged_at"] == 21
+    assert service.http.post("/api/pause").status_code in (404, 405)
+
+
+@pytest.mark.parametrize(
+    ("in_effect", "stuck"), [(False, "agent 1 (bank.py, line"), (True, "agent 1 awaits queue_up")]
+)
+def test_a_stalled_tick_fails_the_health_check_and_the_log_names_the_agent(
+    bank, folder, caplog, in_effect, stuck
+):
+    service = bank(stall_seconds=0.5)
+    service.post("actions", action={"$": "Hang", "in_effect": in_effect}, to=1)
+    try:
+        wait_for(lambda: any(stuck in getattr(record, "stuck", "") for record in caplog.records))
+        assert service.http.get("/healthz").status_code == 503
+        assert service.get("state", tick=1)["tick"] == 1
+    finally:
+        (folder / "release").touch()
+    wait_for(lambda: service.http.get("/healthz").status_code == 200)
+
+
+def test_a_viewer_that_stops_reading_misses_events_and_holds_nothing_up(bank):
+    service = bank(rate=None)
+    with (
+        service.http.stream("GET", "/api/stream"),
+        service.http.stream("GET", "/api/stream") as read,
+    ):
+        lines = (line for line in read.iter_lines() if line.startswith("data: "))
+        ticks = [json.loads(line[6:])["status"]["tick"] for line in itertools.islice(lines, 5)]
+    assert ticks == sorted(ticks)
+    assert ticks[-1] - ticks[0] > 5
+
+
+def test_a_peer_follows_inputs_and_rewinds_and_names_the_tick_where_it_parts(bank, folder):
+    service, seen, stop = bank(), [], threading.Event()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        peer = pool.submit(tickwork.follow, service.link, progress=seen.append, stop=stop)
+        try:
+            acted = service.post("actions", action=deposit(3))["tick"]
+            service.post("step", ticks=30)
+            wait_for(lambda: peer.done() or service.get("status")["tick"] in seen)
+            service.post("rewind", tick=acted)
+            del seen[:]
+            end = service.post("step", ticks=2)
+            wait_for(lambda: peer.done() or end["tick"] in seen)
+        finally:
+            stop.set()
+    assert peer.result().digest == end["digest"]
+
+    (folder / "other").mkdir()
+    edited = (
+        (folder / "bank.py")
+        .read_text()
+        .replace("below(2)", f"below(2) + (ctx.tick == {end['tick']})")
+    )
+    (folder / "other/bank.py").write_text(edited)
+    with pytest.raises(tickwork.Diverged, match=rf"part at tick {end['tick']}.*differs: bank\.py"):
+        tickwork.follow(service.link, code="other")
+    with pytest.raises(tickwork.UsageError, match="refused the token"):
+        tickwork.follow(service.url)
+
+
+def test_nothing_acknowledged_is_lost_to_kills_and_sigterm_exits_0(cli):
+    moments, keys, acknowledged = random.Random(3), itertools.count(), set()
+
+    def play(link, key):
+        url, _, token = link.partition("/#token=")
+        with httpx.Client(
+            base_url=url, headers={"authorization": f"Bearer {token}"}, trust_env=False, timeout=60
+        ) as http:
+            with contextlib.suppress(httpx.TransportError):
+                while http.post(
+                    "/api/actions", json={"action": deposit(1), "key": str(key)}
+                ).is_success:
+                    acknowledged.add(key)
+                    key = next(keys)
+            return key  # the one to try again
+
+    unsure = [next(keys) for _ in range(3)]
+    for how in signal.SIGKILL, signal.SIGKILL, signal.SIGTERM:
+        process = cli.start("serve", "bank.toml", "--out", "a", "--port", 0, "--rate", 100)
+        link, had = process.stdout.readline().split()[-1], len(acknowledged)
+        with concurrent.futures.ThreadPoolExecutor(3) as players:
+            playing = [players.submit(play, link, key) for key in unsure]
+            wait_for(
+                lambda had=had, unsure=unsure: (
+                    acknowledged >= set(unsure) and len(acknowledged) > had + 6
+                )
+            )
+            time.sleep(moments.uniform(0, 0.1))
+            process.send_signal(how)
+            err = process.communicate(timeout=60)[1]
+        unsure = [player.result() for player in playing]
+    assert process.returncode == 0, err
+    assert [json.loads(line)["event"] for line in err.splitlines()] == ["Serving", "Stopped"]
+    with tickwork.Trace("a") as trace:
+        applied = [int(a.key) for record in trace.records() for a in record.inputs().admitted]
+    assert sorted(applied) == sorted(acknowledged)
+    assert tickwork.replay("a").metrics["deposits"] == len(acknowledged)
