@@ -108,8 +108,11 @@ def reach_kernels(adjust: Callable[[str, float], float]) -> list[object]:
         callbacks[f"sincos{suffix}"] = both(
             _together(callbacks[f"sin{suffix}"], callbacks[f"cos{suffix}"])
         )
+    add = binding.add_symbol
     for name, callback in callbacks.items():
-        binding.add_symbol(name, ctypes.cast(callback, ctypes.c_void_p).value)
+        add(name, ctypes.cast(callback, ctypes.c_void_p).value)
+    # Numba, when it loads, would point these names back at the real functions.
+    binding.add_symbol = lambda name, address: name in callbacks or add(name, address)
     return list(callbacks.values())
 
 

@@ -30,8 +30,12 @@ def triangle(n):
     return n * (n + 1) // 2
 
 @kernel
-def wave(x):
-    return math.sin(x) + math.cos(x)
+def platform(which, x):
+    if which == 0:
+        return math.sin(x) + math.cos(x)
+    if which == 1:
+        return np.exp(x)
+    return x**x if which == 2 else math.tanh(x) if which == 3 else math.atan2(x, 1 + x)
 
 @kernel
 def past_the_end(cells):
@@ -121,7 +125,7 @@ LEAKS = [
     ("system", "np.tanh(self.cells + 0.3).tolist()", "maths", 5),
     ("system", "(self.cells + 0.3) @ (self.cells + 0.7)", "maths", 5),
     ("step", "sum([0.1] * 10)", "maths", 3),
-    ("step", "wave(0.3)", "maths", 3),
+    *(("step", f"platform({which}, 0.3)", "maths", 3) for which in range(5)),
     ("metric", "math.exp(ctx.tick)", "maths", 1),
     ("step", "np.array([1, 0, 1]).argsort()", "ties", 3),
     ("step", "next(TALLY)", "shared between agents", 3),
