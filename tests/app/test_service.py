@@ -5,6 +5,7 @@ import json
 import random
 import signal
 import socket
+import sqlite3
 import threading
 import time
 
@@ -43,6 +44,16 @@ def test_pacing_and_restarts_reach_no_outcome(bank):
     assert first.stop().tick == paused["tick"]
     end = bank(paused=True).post("step", ticks=3)
     assert end["digest"] == tickwork.run("bank.toml", ticks=paused["tick"] + 3).digest
+
+
+def test_a_live_trace_can_be_backed_up_as_the_manual_says(bank):
+    service = bank(rate=None)
+    acted = service.post("actions", action=deposit(4))["tick"]
+    with contextlib.closing(sqlite3.connect("file:a.trace?mode=ro", uri=True)) as db:
+        db.execute("VACUUM INTO 'backup.trace'")
+    service.post("pause")
+    assert tickwork.verify("backup.trace").tick >= acted
+    assert tickwork.replay("backup.trace").metrics["balance"] == 4
 
 
 def test_a_config_that_disagrees_with_the_trace_is_refused(bank, served):
