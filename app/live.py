@@ -13,7 +13,7 @@ from ..runtime import inputs, snapshots
 from ..runtime.colony import Colony
 from ..runtime.errors import Pause, RunFailed, Unreadable, blame
 from ..runtime.loader import Loader
-from ..runtime.oracle_config import Endpoints, is_endpoint_key
+from ..runtime.oracle_config import SERVER, Endpoints, is_endpoint_key
 from ..runtime.outside import READ, LiveDoor, Site
 from ..runtime.scenario import Scenario
 from ..runtime.schema import encoder
@@ -139,6 +139,7 @@ class Run:
                 changed = provenances.changed_code(provenance, loader)
                 run.colony = colony_at(trace, loader, last, 0 if changed else None)
                 run._snapshot_tick = trace.snapshot_tick(last)
+                run.colony.world.check_server(endpoints.server)
             else:
                 scenario = Scenario(provenance.config, loader)
             on_error.pop_all()
@@ -208,7 +209,9 @@ class Run:
 
     def set(self, key: str, value: object) -> None:
         """Change a config key from the next tick on."""
-        if is_endpoint_key(key):  # it reaches no outcome, so it is no input
+        if is_endpoint_key(key) and not key.startswith(
+            SERVER
+        ):  # it reaches no outcome, so it is no input
             self.site.endpoints.set(key, value)
             return
         inputs.change_setting(self.colony, Setting(key, value), apply=False)

@@ -1,11 +1,12 @@
 """What a model is made of: agents or cohorts, and a world with systems and handlers."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
 
+from ..traces.errors import UsageError
 from .arrays import Ints
 from .errors import AskFailed, ModelError
 from .values import Input, Intent
@@ -83,6 +84,14 @@ class World(Kind, dict=True, kw_only=True):
     ask_rounds: ClassVar[int] = 64
     #: The most agents that a config may ask for, if this world holds fewer than the engine can.
     max_founders: ClassVar[int | None] = None
+    #: Whether it stands for something outside that cannot be rewound, such as a game's server.
+    real: ClassVar[bool] = False
+
+    @classmethod
+    def check_server(cls, table: Mapping[str, Any]) -> None:
+        """Raise UsageError unless this is a sound `[server]` table, which is never state."""
+        if table:
+            raise UsageError(f"server.{next(iter(table))} is set, but {cls.__name__} has no server")
 
     def validate(self) -> None:
         """Raise ValueError, starting with the field's name, if a setting is out of range."""

@@ -18,6 +18,8 @@ from .errors import nearest
 
 MAIN = "oracle"
 KEY_ENV = "OPENAI_API_KEY"
+#: How the keys of a real world's table begin. The world checks them.
+SERVER = "server."
 
 _Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
@@ -68,7 +70,7 @@ def split_key(key: str) -> tuple[str, str] | None:
 
 
 def is_endpoint_key(key: str) -> bool:
-    return (split_key(key) or ("", ""))[1] in ENDPOINT_KEYS
+    return key.startswith(SERVER) or (split_key(key) or ("", ""))[1] in ENDPOINT_KEYS
 
 
 def checked(at: str, field: str, value: object, known: Mapping[str, Any]) -> Any:
@@ -118,6 +120,11 @@ class Endpoints:
     def __init__(self, config: Mapping[str, Any], trusted: bool) -> None:
         self._all: dict[str, Endpoint] = {}
         self._named: set[str] = set()
+        self.server: dict[str, Any] = {}
+        if not isinstance(config.get("server", {}), Mapping):
+            raise UsageError("server must be a table, with host and port")
+        for field, value in config.get("server", {}).items():
+            self.set(f"{SERVER}{field}", value, trusted)
         for at, table in tables(config):
             for field in table:
                 if field in ENDPOINT_KEYS:
@@ -127,11 +134,15 @@ class Endpoints:
         return self._all.get(at, Endpoint())
 
     def set(self, key: str, value: object, named: bool = True) -> None:
+        if key.startswith(SERVER):
+            self.server[key.removeprefix(SERVER)] = value
+            self._named |= {key} if named else set()
+            return
         at, field = split_key(key) or ("", "")
         if field not in ENDPOINT_KEYS:
             raise UsageError(
                 f"{key} would change the outcome, so it needs a fork; here --set takes only an "
-                f"oracle's {', '.join(ENDPOINT_KEYS)}"
+                f"oracle's {', '.join(ENDPOINT_KEYS)}, and the keys of [server]"
             )
         fixed = checked(at, field, value, ENDPOINT_KEYS)
         self._all[at] = msgspec.structs.replace(self[at], **{field: fixed})
@@ -141,7 +152,9 @@ class Endpoints:
     def named(self) -> dict[str, Any]:
         """The settings that the user gave, by config key, to hand on to `resume`."""
         return {
-            key: getattr(self[key.rpartition(".")[0]], key.rpartition(".")[2])
+            key: self.server[key.removeprefix(SERVER)]
+            if key.startswith(SERVER)
+            else getattr(self[key.rpartition(".")[0]], key.rpartition(".")[2])
             for key in sorted(self._named)
         }
 
@@ -160,7 +173,7 @@ class Endpoints:
 
     def stored(self, models: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
         """The oracles' part of a config, with no credentials."""
-        config: dict[str, Any] = {}
+        config: dict[str, Any] = {"server": dict(self.server)} if self.server else {}
         for at, model in models.items():
             public = msgspec.structs.replace(self[at], base_url=self[at].address)
             table = model | msgspec.to_builtins(public)

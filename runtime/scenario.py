@@ -23,7 +23,7 @@ MAX_TICKS = 10**15
 MAX_MICROSTEPS = 100_000
 DEFAULT_TICKS = 1000
 
-_KEYS = ("seed", "ticks", "world", "agents", "systems", "oracle", "oracles")
+_KEYS = ("seed", "ticks", "world", "agents", "systems", "oracle", "oracles", "server")
 ENTRY_KEYS = ("kind", "count", "lineage", "cohort")
 
 
@@ -56,6 +56,7 @@ class Scenario:
         self.world: type[World] = self._kind("world", table.pop("kind", None), World)
         self.world_fields = resolve_fields("world", self.world, table, ["kind"])
         validate_world(self.make_world())
+        self.world.check_server(self.endpoints.server)
 
         self.schedule = Schedule(self.world)
         self.systems = dict.fromkeys((system.name for system in self.schedule.systems), True)

@@ -67,7 +67,9 @@ def resume(
     ticks: Ticks = None,
     sets: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="An oracle's endpoint, limits or budget."),
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="An oracle's endpoint or budget, or a server."
+        ),
     ] = None,
     workers: Workers = None,
     cluster: Cluster = None,

@@ -13,6 +13,7 @@ from ...runtime import snapshots
 from ...runtime.colony import Colony
 from ...runtime.deferred import Place, place
 from ...runtime.loader import Loader
+from ...runtime.oracle_config import SERVER, Endpoints, is_endpoint_key
 from ...runtime.scenario import MAX_TICKS, Scenario, whole_number
 from ...runtime.schema import encoder
 from ...traces import branch
@@ -21,6 +22,7 @@ from ...traces.encoding import unpack
 from ...traces.errors import Damaged, TickworkError, UsageError
 from ...traces.reader import Trace
 from ...traces.records import (
+    WORLD,
     Admitted,
     Effect,
     Head,
@@ -67,8 +69,10 @@ def fork(
     with deferred_interrupt() as interrupt:
         with opened(trace) as parent:
             loader = provenances.loader_for(parent, code)
-            path = _Fork(parent, loader, at, set, inputs).write(out, ticks)
-        return drive(Run.reopen(path, None, portal, loader), interrupt, publishers, progress)
+            plan = _Fork(parent, loader, at, set, inputs)
+            path = plan.write(out, ticks)
+        live = Run.reopen(path, None, portal, loader, plan.endpoints)
+        return drive(live, interrupt, publishers, progress)
 
 
 def rewind(
@@ -90,9 +94,10 @@ def rewind(
     elif run.colony.ended is not None:
         run.close()
     with opened(run.path) as parent:
-        path = _Fork(parent, run.loader, to, set, inputs, carry).write(out, None, run.recent)
+        plan = _Fork(parent, run.loader, to, set, inputs, carry)
+        path = plan.write(out, None, run.recent)
     run.close()
-    return Run.reopen(path, None, portal, run.loader)
+    return Run.reopen(path, None, portal, run.loader, plan.endpoints)
 
 
 class _Fork:
@@ -108,6 +113,8 @@ class _Fork:
         self.parent, self.loader, self.carry = parent, loader, carry
         self.at = whole_number("the tick to fork at", at, 0, MAX_TICKS)
         self.settings, self.injected = parse_overrides(overrides), list(injected)
+        #: The settings that reach no outcome, and so are no inputs.
+        self.endpoints = {k: self.settings.pop(k) for k in [*self.settings] if is_endpoint_key(k)}
         self.changed = provenances.changed_code(parent.provenance, loader)
 
     def write(self, out: PathLike | None, ticks: int | None, ring: Iterable[Snapshot] = ()) -> Path:
@@ -124,11 +131,12 @@ class _Fork:
             draft.commit(parent.provenance, head)
             colony = self._colony(draft, ring)
             head.metrics = colony.metrics
+            server = self._server(colony)
             journal = self._journal(future, colony)
             schedule = self._schedule(future) if self.carry else {}
             if added := self._changes(colony, schedule.get(at + 1, [])):
                 schedule.setdefault(at + 1, []).extend(added)
-            draft.commit(self._provenance(chain, schedule), head, journal)
+            draft.commit(self._provenance(chain, schedule, server), head, journal)
             draft.publish()
         draft.lock.release()
         if not future.whole:
@@ -166,6 +174,19 @@ class _Fork:
             draft.add_snapshot(snapshots.take(colony))
         return colony
 
+    def _server(self, colony: Colony) -> dict[str, Any]:
+        """The fork's `[server]` table. It inherits nothing of where the parent's bodies were."""
+        named = Endpoints({}, trusted=True)
+        for key, value in self.endpoints.items():
+            named.set(key, value)
+        colony.world.check_server(named.server)
+        if colony.world.real:
+            limit = f"the real world cannot be rewound: only the minds go back to tick {self.at}"
+            if "host" not in named.server:
+                raise UsageError(f"{limit}; name a server to go on, with --set {SERVER}host=HOST")
+            log.warning("%s", limit)
+        return named.server
+
     def _schedule(self, future: branch.Future) -> dict[int, list[Admitted]]:
         """The parent's later actions and settings: those planned, begun and recorded."""
         later = {
@@ -191,6 +212,8 @@ class _Fork:
             for item in (*entered.admitted, *entered.effects):
                 if isinstance(item, Effect):
                     entries[place(item)] = Unfinished(item.tick, [], item, answered=True, due=tick)
+        if colony.world.real:  # what the world met later belongs to another future
+            entries = {w: e for w, e in entries.items() if e.effect and e.effect.agent != WORLD}
         pending = colony.deferred.pending
         return [e for where, e in entries.items() if e.tick > self.at or where in pending]
 
@@ -216,12 +239,16 @@ class _Fork:
             *(admission.to_action(colony, value, to) for value, to in pairs),
         ]
 
-    def _provenance(self, chain: bytes, schedule: dict[int, list[Admitted]]) -> Provenance:
+    def _provenance(
+        self, chain: bytes, schedule: dict[int, list[Admitted]], server: dict[str, Any]
+    ) -> Provenance:
         made, loader = self.parent.provenance, self.loader
         if self.changed:
             made = provenances.describe(Scenario(made.config, loader))
         if loader.fence not in (None, loader.folder):  # it may have been found beside the parent
             folder = loader.folder.relative_to(provenances.code_root(loader)).as_posix()
             made = msgspec.structs.replace(made, model_folder=folder)
+        if server:
+            made = msgspec.structs.replace(made, config=made.config | {"server": server})
         parent = Parent(self.parent.path.name, self.at, chain.hex())
         return msgspec.structs.replace(made, schedule=schedule, parent=parent)
