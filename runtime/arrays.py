@@ -42,3 +42,17 @@ def in_order(ids: Ints) -> bool:
 
 def joined(parts: Sequence[Any]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def stable_order(words: Words) -> Ints:
+    """A stable argsort of hashes. Sorting them with the row in their low bits is far quicker."""
+    if len(words) < 512:
+        return words.argsort(kind="stable")
+    low = np.uint64((1 << len(words).bit_length()) - 1)
+    tagged = words & ~low | np.arange(len(words), dtype=np.uint64)
+    tagged.sort()
+    order = (tagged & low).view(np.int64)
+    close = ((tagged[1:] ^ tagged[:-1]) <= low).nonzero()[0]  # the dropped bits decide these
+    if (words[order[close]] > words[order[close + 1]]).any():
+        order = order[words[order].argsort(kind="stable")]  # nearly sorted, so this is quick
+    return order

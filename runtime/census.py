@@ -153,10 +153,7 @@ class Census:
             raise Breach(f"the colony would pass its limit of {MAX_AGENTS:,} agents")
         if tick != self._born_in:
             self._born_in, self._born_to = tick, {}
-        ordinals, born_to = [], self._born_to
-        for key in parent_keys:
-            ordinals.append(born_to.get(key, 0))
-            born_to[key] = ordinals[-1] + 1
+        ordinals = self._number_births(parent_keys)
         if len(ordinals) == 1:
             keys = [derive(derive(parent_keys[0], tick), ordinals[0])]
         else:
@@ -168,6 +165,18 @@ class Census:
         nursery.parents += parents
         nursery.keys += keys
         return first
+
+    def _number_births(self, parent_keys: list[int]) -> list[int]:
+        """Each birth's place among its parent's in this tick."""
+        born_to, firsts = self._born_to, dict.fromkeys(parent_keys, 1)
+        if len(firsts) == len(parent_keys) and born_to.keys().isdisjoint(firsts):
+            born_to |= firsts
+            return [0] * len(parent_keys)
+        ordinals = []
+        for key in parent_keys:
+            ordinals.append(born_to.get(key, 0))
+            born_to[key] = ordinals[-1] + 1
+        return ordinals
 
     def find(self, id: int) -> tuple[int, int] | None:
         """An agent's group and lineage key, if it is here or about to be."""

@@ -122,7 +122,7 @@ def change_setting(colony: "Colony", setting: Setting, apply: bool) -> None:
             on = system_switch(name, value, colony.schedule)
             if apply:
                 colony.disabled = sorted({*colony.disabled, name} - ({name} if on else set()))
-        case ["world", name, *_] if name == "kind" or name in colony.world.setup_only:
+        case ["world", name, *_] if name == "kind" or _only_for_setup(colony.world, name):
             raise too_late
         case ["world", name, *path]:
             loaded = _loaded("world", colony.world, name, path, value)
@@ -145,6 +145,11 @@ def change_setting(colony: "Colony", setting: Setting, apply: bool) -> None:
                 f"{key} cannot change in mid-run; "
                 "seed, world.FIELD, systems.NAME, agents.N.FIELD and an oracle's keys can"
             )
+
+
+def _only_for_setup(world: Any, name: str) -> bool:
+    """A space is, since a new one would not hold the agents."""
+    return name in world.setup_only or hasattr(getattr(world, name, None), "__flush__")
 
 
 def _loaded(at: str, state: Any, name: str, path: list[str], value: object) -> Any:

@@ -257,19 +257,20 @@ def _dismiss(now: "Moment") -> None:
     each = sorted(census.leaving)
     ids = read_only(np.array(each, np.int64))
     _hook(now, "died", ids)
-    alike: dict[tuple[str, str], list[tuple[int, int]]] = {}
-    for id in each:
-        reason, source, cause = census.leaving.pop(id)
-        alike.setdefault((reason, source), []).append((id, cause))
-        if id in census.actors.slots:
-            census.actors.remove(id)
-    census.owners.release(each)
+    fates = list(map(census.leaving.pop, each))
+    actors = sorted(census.actors.slots.keys() & each)
+    for id in actors:
+        census.actors.remove(id)
+    census.owners.release(actors)
     for members in census.cohorts.values():
         members.remove(ids)
-    for (reason, source), gone in alike.items():
-        who, causes = np.array(gone).T
-        now.events.deaths.append(
-            Deaths(
-                to_column(who), reason, source, to_column(causes) if causes.max() > WORLD else None
-            )
-        )
+    # Many share one fate, so the loops are over the fates, and the rest is left to NumPy.
+    distinct = {fate: number for number, fate in enumerate(dict.fromkeys(fates))}
+    numbers = np.fromiter(map(distinct.__getitem__, fates), np.int64, len(fates))
+    causes = np.array([fate[2] for fate in distinct], np.int64)[numbers]
+    ways: dict[tuple[str, str], int] = {}
+    way_of = np.array([ways.setdefault(fate[:2], len(ways)) for fate in distinct])[numbers]
+    grouped = np.split(way_of.argsort(kind="stable"), np.bincount(way_of).cumsum()[:-1])
+    for way, alike in zip(ways, grouped, strict=True):
+        blamed = to_column(causes[alike]) if causes[alike].max() > WORLD else None
+        now.events.deaths.append(Deaths(to_column(ids[alike]), *way, blamed))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from ..traces.records import WORLD
-from .arrays import Array, Bools, Ints, Words, in_order, ordinals, read_only
+from .arrays import Array, Bools, Ints, Words, in_order, ordinals, read_only, stable_order
 from .claims import CLAIMED
 from .codecs import SCALARS, ArrayOf, Unfit
 from .errors import Breach, RunFailed, blame
@@ -33,8 +33,7 @@ def resolution_order(seed: int, tick: int, actors: Ints, keys: Words) -> Ints:
     """The order in which intents, given in order of actor, are resolved."""
     if len(actors) == 1:
         return np.zeros(1, np.int64)
-    repeats = np.count_nonzero(actors[1:] == actors[:-1])  # else no ties, and any sort will do
-    return ranks(seed, tick, keys).argsort(kind="stable" if repeats else None)
+    return stable_order(ranks(seed, tick, keys))
 
 
 def resolve(now: "Moment") -> None:

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Hashable, Sequence
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -141,8 +142,9 @@ class SystemContext:
         else:
             wanted = addresses(ids, census.next_id)
             present = wanted[census.find_all(wanted)[0] >= 0].tolist()
-        for id in present:
-            census.leaving.setdefault(id, entry)
+        census.leaving.update(
+            dict.fromkeys(filterfalse(census.leaving.__contains__, present), entry)
+        )
 
     def observe(self, ids: Ints | Sequence[int], values: Array | Sequence[Any]) -> None:
         """Show each agent its own value or row. An array is copied unless it is read-only."""
