@@ -1,0 +1,153 @@
+"""`export` and `tables`, as Python calls."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ..runtime.errors import nearest
+from ..runtime.scenario import MAX_TICKS, whole_number
+from ..traces.errors import UsageError, WriteFailed
+from .calls import Progress
+from .config import PathLike
+from .extras import need
+from .provenance import loader_for
+from .recompute import check_tick, opened
+
+if TYPE_CHECKING:
+    from ..traces.arrow import Table
+
+RECORDED = ("metrics", "tables", "intents", "messages", "asks", "births", "deaths")
+RECOMPUTED = ("agents", "descriptions")
+USUAL = (*RECORDED, "agents")
+FORMATS = ("parquet", "csv")
+
+
+class Written(msgspec.Struct):
+    file: Path
+    rows: int
+    columns: list[str]
+
+
+class Export(msgspec.Struct):
+    out: Path
+    tick: int  # the last that it covers
+    tables: dict[str, Written]
+
+
+def export(
+    trace: PathLike,
+    out: PathLike,
+    *,
+    format: str = "parquet",
+    only: str | Iterable[str] = USUAL,
+    every: int = 1,
+    fields: str | Iterable[str] | None = None,
+    overwrite: bool = False,
+    code: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Export:
+    """Write a trace's tables to a folder, a file for each, in memory that does not grow with it.
+
+    Agents' state is recomputed at each `every`th tick and the last, and can be cut to `fields`.
+    """
+    if format not in FORMATS:
+        raise UsageError(f"no format is named {format!r}; {nearest(format, FORMATS)}")
+    need("pyarrow", "data", "export")
+    folder, written = Path(out), {}
+    with opened(trace):  # so that a wrong name leaves no folder behind
+        pass
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".export-", dir=folder)
+    except OSError as error:
+        raise UsageError(f"cannot write in {folder}: {error.strerror}") from error
+    with scratch as spool, _writing(folder):
+        last, found = _gather(trace, Path(spool), only, every, fields, code, progress)
+        for name, table in found.items():
+            file = folder / f"{name}.{format}"
+            if os.path.lexists(file) and not overwrite:
+                raise UsageError(f"{file} exists; name another --out, or allow --overwrite")
+            written[name] = Written(file, table.rows, table.schema.names)
+        for name, table in found.items():
+            write = table.write_csv if format == "csv" else table.write_parquet
+            write(Path(spool, written[name].file.name))
+        for each in written.values():
+            Path(spool, each.file.name).replace(each.file)
+    return Export(folder, last, written)
+
+
+def tables(
+    trace: PathLike,
+    *,
+    only: str | Iterable[str] = USUAL,
+    every: int = 1,
+    fields: str | Iterable[str] | None = None,
+    code: PathLike | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """The same tables in memory, each a `pyarrow.Table`, under the names of their files."""
+    need("pyarrow", "data", "tables")
+    with tempfile.TemporaryDirectory(prefix="tickwork-") as spool, _writing(Path(spool)):
+        _, found = _gather(trace, Path(spool), only, every, fields, code, progress)
+        return {name: table.read() for name, table in found.items()}
+
+
+def _gather(
+    path: PathLike,
+    folder: Path,
+    only: str | Iterable[str],
+    every: int,
+    fields: str | Iterable[str] | None,
+    code: PathLike | None,
+    progress: Progress | None,
+) -> tuple[int, dict[str, "Table"]]:
+    from ..traces.arrow import Spool
+    from ..traces.export import COLUMNS, add_record
+    from .states import States
+
+    parts, spool = _words(only), Spool(folder)
+    for part in parts:
+        if part not in RECORDED + RECOMPUTED:
+            raise UsageError(f"no part is named {part!r}; {nearest(part, RECORDED + RECOMPUTED)}")
+    whole_number("every", every, 1, MAX_TICKS)
+    if "metrics" in parts:
+        spool.table("metrics").declare(COLUMNS["metrics"])
+    with opened(path) as trace:
+        last, states = check_tick(trace, trace.head.tick), None
+        if any(part in RECOMPUTED for part in parts):
+            try:
+                chosen = None if fields is None else _words(fields)
+                states = States(trace, loader_for(trace, code), spool, parts, chosen)
+            except UsageError as error:
+                raise UsageError(
+                    f"{error}. Agents' state is recomputed, whereas "
+                    f"--only {','.join(RECORDED)} needs no code"
+                ) from error
+        for tick in range(last + 1):
+            if any(part in RECORDED for part in parts):
+                add_record(spool, trace.record(tick), parts)
+            if states and (tick % every == 0 or tick == last):
+                states.add(tick)
+            if progress:
+                progress(tick, last)
+        if states:
+            states.check_fields()
+    return last, spool.named()
+
+
+def _words(given: str | Iterable[str]) -> list[str]:
+    texts = [given] if isinstance(given, str) else given
+    return [word.strip() for text in texts for word in text.split(",")]
+
+
+@contextlib.contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteFailed(f"cannot write in {folder}: {error.strerror or error}") from error
