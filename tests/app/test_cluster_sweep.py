@@ -1,12 +1,22 @@
 import os
+import runpy
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
 
 import tickwork
 from tickwork.app import cluster
+from tickwork.app.experiments.sweeps import sweep
 from tickwork.app.local_cluster import LocalCluster
+
+TESTS = Path(__file__).parents[1]
+StandIn = runpy.run_path(TESTS / "standin.py")["StandIn"]
+until, lingering, gone = map(
+    runpy.run_path(TESTS / "sweeping.py").get, ("until", "lingering", "gone")
+)
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +48,73 @@ def test_a_shipment_keeps_the_layout_of_files_above_and_below_the_folder(dask, t
     assert [(folder / name).read_text() for name in names] == names
 
 
+def test_a_sweep_ships_its_model_and_data_and_brings_back_a_local_sweep_s_traces(dask, cli, folder):
+    (folder / "data").mkdir()
+    (folder / "data/rate.txt").write_text("2.5")
+    (folder / "data/bonus.txt").write_text("100")
+    fixed, grid = "world.data=data/rate.txt", "world.trouble=read,raise"
+    options = ["--seeds", 2, "--set", fixed, "--grid", grid, "--cluster", dask.address]
+    runs = cli.json("sweep", "lab.toml", *options, "--out", "s", status=1)["runs"]
+    local = sweep("lab.toml", seeds=2, set=fixed, grid=grid, workers=1).runs
+    assert [(r["status"], r["digest"], r["note"]) for r in runs] == [
+        (run.status, run.digest, run.note) for run in local
+    ]
+    assert runs[0]["metrics"]["total"] > 100
+    assert tickwork.replay(runs[0]["trace"]).digest == runs[0]["digest"]
+    assert not [child for node in dask.workers for child in children_of(node)]
+
+
+def children_of(node):
+    return [c for c in psutil.Process(node.process.pid).children() if not gone(c)]
+
+
+def test_a_killed_sweep_s_runs_stop(dask, cli, folder):
+    mark = folder / "mark"
+    settings = ["--set", "world.trouble=linger", "--set", f"world.mark={mark}"]
+    command = cli.start("sweep", "lab.toml", "--seeds", 1, *settings, "--cluster", dask.address)
+    worker = lingering(mark)
+    assert Path(worker.cwd()) != folder
+    command.kill()
+    command.communicate()
+    until(lambda: gone(worker))
+
+
+def kill_host_of(dask, run):
+    """Kill the Dask worker under which a run's process is."""
+    (host,) = [node for node in dask.workers if node.process.pid == run.ppid()]
+    dask.workers.remove(host)
+    host.close()
+    until(lambda: gone(run))
+
+
+def test_a_run_whose_worker_is_killed_is_made_again_on_another(dask, folder):
+    mark = folder / "mark"
+    given = {"world.trouble": "linger", "world.mark": str(mark)}
+    with ThreadPoolExecutor() as threads:
+        done = threads.submit(sweep, "lab.toml", seeds=1, set=given, cluster=dask.address)
+        first = lingering(mark)
+        kill_host_of(dask, first)
+        until(lambda: mark.read_text() != str(first.pid))
+        mark.unlink()
+        (run,) = done.result().runs
+    assert (run.status, tickwork.replay(run.trace).digest) == ("complete", run.digest)
+
+
+def test_what_a_lost_worker_may_have_spent_stays_spent(dask, folder):
+    dask.add_workers(2 - len(dask.workers))
+    with StandIn() as server, ThreadPoolExecutor() as threads:
+        server.delay = lambda body: 60 * (len(server.bodies) == 3)
+        config = {"agents": [{"kind": "lab.py:Asker"}], "oracle": server.table(), "ticks": 4}
+        given = {"seeds": 1, "cluster": dask.address, "out": "s"}
+        done = threads.submit(sweep, config, set="oracle.budget_calls=5", **given)
+        until(lambda: len(server.bodies) == 3)
+        kill_host_of(dask, next(child for node in dask.workers for child in children_of(node)))
+        assert (done.result().finished, len(server.bodies)) == (0, 3)
+        for budget, calls, finished in [(7, 5, 0), (9, 7, 1)]:
+            done = sweep(config, set=f"oracle.budget_calls={budget}", **given)
+            assert (len(server.bodies), done.finished) == (calls, finished)
+
+
 def test_a_worker_with_other_code_is_refused_by_name(dask, root, tmp_path):
     other = tmp_path / "tickwork"
     for part in ("app", "runtime", "traces", "agents", "world"):
@@ -59,3 +136,18 @@ def test_a_worker_with_other_code_is_refused_by_name(dask, root, tmp_path):
 def test_a_bad_address_is_one_message(address):
     with pytest.raises(tickwork.UsageError, match="scheduler"), cluster.connect(address):
         pass
+
+
+def test_a_cluster_that_loses_its_workers_or_its_scheduler_ends_the_sweep(dask, folder):
+    """It stands last, since it ends the cluster."""
+
+    def end(nodes):
+        return lambda done, total: [node.close() for node in nodes]
+
+    given = {"seeds": 50, "cluster": dask.address, "out": "s"}
+    with pytest.raises(cluster.ClusterLost, match="has had no workers"):
+        sweep("lab.toml", wait=0, progress=end(dask.workers), **given)
+    assert Path("s/runs.csv").read_text().count("pending") == 50
+    dask.add_workers(1)
+    with pytest.raises(cluster.ClusterLost):
+        sweep("lab.toml", progress=end([dask.scheduler]), **given)
