@@ -14,7 +14,9 @@ import anyio
 from anyio.from_thread import BlockingPortal
 
 from .app import calls
+from .app import export as exports
 from .app.checks import lockstep
+from .app.experiments import reproduction, sweeps
 from .app.timeline import compare, travel
 from .app.timeline import fork as forks
 
@@ -79,3 +81,7 @@ fork = _awaitable(forks.fork)
 show = _awaitable(travel.show)
 why = _awaitable(travel.why)
 diff = _awaitable(compare.diff)
+sweep = _awaitable(sweeps.sweep)
+reproduce = _awaitable(reproduction.reproduce)
+export = _awaitable(exports.export)
+tables = _awaitable(exports.tables)

@@ -5,6 +5,12 @@ from msgspec import field
 from .app.calls import info, reopen, replay, resume, run, start, verify
 from .app.checks.findings import Checked, Leak
 from .app.checks.lockstep import check
+from .app.environment import parallel_env
+from .app.experiments.receipts import Altered, GateLog, gate_log
+from .app.experiments.reproduction import Reproduction, reproduce
+from .app.experiments.sweeps import SweepInterrupted, sweep
+from .app.experiments.table import Sweep
+from .app.export import Export, export, tables
 from .app.live import Publisher, Run
 from .app.service.follow import follow
 from .app.service.serve import serve, view
@@ -46,6 +52,7 @@ from .traces.reader import Trace
 __all__ = [
     "Agent",
     "AgentScene",
+    "Altered",
     "AskFailed",
     "Batch",
     "Bools",
@@ -60,9 +67,11 @@ __all__ = [
     "Difference",
     "Diverged",
     "EffectFailed",
+    "Export",
     "Fact",
     "FellBack",
     "Floats",
+    "GateLog",
     "Grid",
     "Info",
     "Input",
@@ -85,6 +94,7 @@ __all__ = [
     "Publisher",
     "Rejected",
     "Reply",
+    "Reproduction",
     "Rng",
     "Run",
     "RunFailed",
@@ -92,6 +102,8 @@ __all__ = [
     "Situation",
     "Streams",
     "Summary",
+    "Sweep",
+    "SweepInterrupted",
     "SystemContext",
     "TickworkError",
     "Timeline",
@@ -104,17 +116,21 @@ __all__ = [
     "column",
     "diff",
     "effect",
+    "export",
     "field",
     "follow",
     "fork",
+    "gate_log",
     "gather",
     "handles",
     "info",
     "kernel",
     "maths",
+    "parallel_env",
     "portable",
     "reopen",
     "replay",
+    "reproduce",
     "resume",
     "rewind",
     "run",
@@ -124,7 +140,9 @@ __all__ = [
     "site",
     "stable_hash",
     "start",
+    "sweep",
     "system",
+    "tables",
     "top_k",
     "verify",
     "view",
