@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
@@ -24,7 +25,7 @@ _SOURCE = ("traces", "runtime", "agents", "world")
 def describe(scenario: Scenario) -> Provenance:
     loader, config = scenario.loader, scenario.resolved()
     kinds = [scenario.world, *(entry.kind for entry in scenario.entries)]
-    commit, dirty = _commit(loader.folder if loader.files else _PACKAGE)
+    commit, dirty = commit_of(loader.folder if loader.files else _PACKAGE, loader.files)
     return Provenance(
         format=FORMAT,
         seed=scenario.seed,
@@ -132,18 +133,23 @@ def _library_versions() -> dict[str, str]:
     return {"numpy": np.__version__, "numba": version("numba")}
 
 
-def _commit(folder: Path) -> tuple[str | None, bool]:
+def commit_of(folder: Path, files: Iterable[str] = ()) -> tuple[str | None, bool]:
+    """The folder's commit, and whether the tree differs from it or it lacks one of `files`."""
     # An installed Tickwork may lie inside someone else's repository, whose commit is not its own.
-    if not any(
-        (f / ".git").exists() for f in (folder, *(() if folder == _PACKAGE else folder.parents))
-    ):
+    above = () if folder == _PACKAGE else folder.parents
+    if not any((place / ".git").exists() for place in (folder, *above)):
         return None, False
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        described = subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, timeout=10, check=True
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
+
+    def git(*args: str) -> str | None:
+        try:
+            done = subprocess.run(["git", *args], cwd=folder, capture_output=True, timeout=10)
+        except (OSError, subprocess.SubprocessError):
+            return None
+        return None if done.returncode else done.stdout.decode(errors="replace")
+
+    described = git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
+    if described is None:
         return None, False
     commit, _, dirty = described.strip().partition("-")
-    return commit, bool(dirty)
+    untracked = bool(files) and git("ls-files", "--error-unmatch", "--", *files) is None
+    return commit, bool(dirty) or untracked

@@ -292,3 +292,19 @@ def test_the_example_applies_the_same_intents_as_a_cohort(folder):
             return [record.digests.events for record in trace.records()]
 
     assert events("herd.toml") == events("commons.toml")
+
+
+def test_the_provenance_names_the_commit_and_is_dirty_if_it_lacks_the_model(folder):
+    def git(*args):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        return subprocess.check_output(["git", *identity, *args], text=True).strip()
+
+    def made(config):
+        provenance = tickwork.info(tickwork.run(config, ticks=0).trace).provenance
+        return provenance.commit, provenance.dirty
+
+    git("init", "-q")
+    git("add", "post.py")
+    git("commit", "-qm", "Add a model")
+    assert made("post.toml") == (git("rev-parse", "HEAD"), False)
+    assert made("commons.toml") == (git("rev-parse", "HEAD"), True)
