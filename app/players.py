@@ -10,10 +10,10 @@ from ..runtime.catalogue import Catalogue
 from ..runtime.errors import nearest
 from ..runtime.inputs import checked_action
 from ..runtime.scenario import MAX_TICKS, Scenario, whole_number
+from ..traces import branch
 from ..traces.errors import UsageError
 from ..traces.reader import Trace
-from ..traces.records import Admitted, Effect
-from ..traces.store import Stream
+from ..traces.records import Admitted
 
 #: A JSON Lines file, or (tick, action) pairs. A third item is the agent that a message is for.
 Actions = str | os.PathLike[str] | Iterable[tuple[Any, ...]]
@@ -41,15 +41,12 @@ def schedule_of(actions: Actions, scenario: Scenario) -> Schedule:
     return dict(sorted(schedule.items()))
 
 
-def recorded_schedule(trace: Trace, first: int = 1) -> Schedule:
-    """The actions and settings that a trace admitted from tick `first` on, or was going to."""
-    last, schedule = trace.head.tick, Schedule()
-    for tick in range(first, last + 1):
-        if len(trace.section(Stream.INPUTS, tick)) > 1:
-            admitted = trace.record(tick).inputs().admitted
-            if kept := [item for item in admitted if not isinstance(item, Effect)]:
-                schedule[tick] = [*kept]
-    return schedule | {t: items for t, items in trace.provenance.schedule.items() if t > last}
+def recorded_schedule(trace: Trace) -> Schedule:
+    """The actions and settings that a trace admitted, or was going to."""
+    future = branch.future(trace, 0)
+    if trace.head.tick > 0 and not future.whole:
+        raise trace.damage(f"its inputs after tick {future.last} cannot be read")
+    return future.schedule
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

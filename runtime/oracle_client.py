@@ -33,6 +33,7 @@ MAX_CHAT_BYTES = 4 << 20
 MAX_EMBEDDING_BYTES = 256 << 20
 FIRST_WAIT_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60.0
+CALLS_PER_CLIENT = 8  # a client looks through all its connections twice in every call
 BYTES_PER_TOKEN = 4  # for a server that reports no usage, so that a budget still binds
 SHORTEST_SECRET = 8  # shorter keys are placeholders such as "ollama", and also ordinary words
 
@@ -89,19 +90,29 @@ class _Line:
         if user or password:
             scheme, token = "Basic", base64.b64encode(f"{user}:{password}".encode()).decode()
         self._secrets = [s for s in (token, key, password, user) if len(s) >= SHORTEST_SECRET]
-        self.client = openai.AsyncOpenAI(
-            base_url=endpoint.address,
-            api_key=token,
-            default_headers={"Authorization": f"{scheme} {token}"},
-            max_retries=0,  # ours are counted against the budget
-            timeout=None,  # its own is for each read, which a trickle would never reach
-            http_client=openai.DefaultAsyncHttpxClient(
+        self._url, self._scheme, self._token = url, scheme, token
+        self.clients: list[openai.AsyncOpenAI] = []
+        self._free: list[openai.AsyncOpenAI] = []  # each once for every call that it has room for
+
+    def _borrow(self) -> openai.AsyncOpenAI:
+        if not self._free:
+            http = openai.DefaultAsyncHttpxClient(
                 follow_redirects=False,
-                trust_env=not _is_local(url.hostname or ""),
+                trust_env=not _is_local(self._url.hostname or ""),
                 # Loading the certificates is slow, and plain HTTP needs none. This trusts no one.
-                verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            ),
-        )
+                verify=self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            )
+            client = openai.AsyncOpenAI(
+                base_url=self.endpoint.address,
+                api_key=self._token,
+                default_headers={"Authorization": f"{self._scheme} {self._token}"},
+                max_retries=0,  # ours are counted against the budget
+                timeout=None,  # its own is for each read, which a trickle would never reach
+                http_client=http,
+            )
+            self.clients.append(client)
+            self._free += [client] * CALLS_PER_CLIENT
+        return self._free.pop()
 
     def scrub(self, text: str) -> str:
         for secret in self._secrets:
@@ -109,9 +120,10 @@ class _Line:
         return text
 
     async def exchange(self, path: str, body: dict[str, Any], max_bytes: int) -> bytes:
+        client = self._borrow()
         try:
             with anyio.fail_after(self.endpoint.timeout):
-                return await self._post(path, body, max_bytes)
+                return await _post(client, path, body, max_bytes)
         except (TimeoutError, openai.APITimeoutError):
             raise _Passing("timeout") from None
         except openai.APIStatusError as error:
@@ -121,24 +133,8 @@ class _Line:
         except Exception as error:  # noqa: BLE001  (past the headers, the client wraps nothing)
             never_met = type(error.__cause__).__name__ in ("ConnectError", "ProxyError")
             raise _Passing("unreachable" if never_met else "connection lost") from None
-
-    async def _post(self, path: str, body: dict[str, Any], max_bytes: int) -> bytes:
-        response: Any = await self.client.post(
-            path,
-            cast_to=object,
-            body=body,
-            options={"headers": {"X-Stainless-Raw-Response": "stream"}},
-        )
-        received = bytearray()
-        try:
-            async for chunk in response.iter_bytes():
-                received += chunk
-                if len(received) > max_bytes:
-                    raise EffectFailed("too long")
         finally:
-            with anyio.CancelScope(shield=True):
-                await response.close()
-        return bytes(received)
+            self._free.append(client)
 
     def _meaning(self, error: openai.APIStatusError) -> Exception:
         status, said = error.status_code, self.scrub(error.message)[:300]
@@ -157,6 +153,23 @@ class _Line:
         return RunFailed(
             f"{self.at}: {self.endpoint.address} {why}. Nothing is lost: mend that, and resume"
         )
+
+
+async def _post(client: openai.AsyncOpenAI, path: str, body: object, max_bytes: int) -> bytes:
+    # The header is how the client is told to hand over the body unread, and so unparsed.
+    response: Any = await client.post(
+        path, cast_to=object, body=body, options={"headers": {"X-Stainless-Raw-Response": "stream"}}
+    )
+    received = bytearray()
+    try:
+        async for chunk in response.iter_bytes():
+            received += chunk
+            if len(received) > max_bytes:
+                raise EffectFailed("too long")
+    finally:
+        with anyio.CancelScope(shield=True):
+            await response.close()
+    return bytes(received)
 
 
 def _is_local(host: str) -> bool:
@@ -268,4 +281,5 @@ async def connect(site: Site) -> AsyncIterator[Client]:
         yield client
     finally:
         for line in client.lines.values():
-            await line.client.close()
+            for pool in line.clients:
+                await pool.close()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from ..traces import spares
+from ..traces import spares, store
 from ..traces.records import Admitted, Effect, Unfinished
 from ..traces.writer import Writer
 from .deferred import Deferred, Place, place
@@ -124,7 +124,7 @@ class LiveDoor:
     @functools.cached_property
     def _has_spares(self) -> bool:
         with self._writer.transaction(durable=False) as db:
-            return spares.has_spares(db)
+            return store.has_spares(db)
 
     def _claim_spares(self, calls: Sequence[Job]) -> None:
         if calls and self._has_spares:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..traces.diff import _from_where_they_part
+from ..traces.diff import from_where_they_part
 from ..traces.encoding import pack
 from ..traces.plain import brief
 from ..traces.records import Effect
@@ -55,5 +55,5 @@ def _differences(path: str, was: Any, now: Any) -> Iterator[str]:
         for i, pair in enumerate(itertools.zip_longest(was, now)):
             yield from _differences(f"{path}[{i}]", *pair)
     else:
-        was, now = map(brief, _from_where_they_part(was, now))
+        was, now = map(brief, from_where_they_part(was, now))
         yield f"{path.lstrip('.')} was {was} and is {now}"

@@ -1,6 +1,7 @@
 """What a fork takes from its parent: the sound past, and what came from outside afterwards."""
 
 import contextlib
+from collections.abc import Iterator
 
 import msgspec
 
@@ -8,7 +9,7 @@ from .draft import Draft
 from .encoding import pack
 from .errors import Damaged, UsageError
 from .reader import PARTS_BYTES, Links, Trace
-from .records import Inputs, Unfinished
+from .records import Admitted, Effect, Inputs, Unfinished
 from .store import Row, Stream, record_id
 from .verify import Walk
 
@@ -47,10 +48,24 @@ def _cut(parent: Trace, row: Row, tick: int) -> Row:
     )
 
 
-class Future(msgspec.Struct):
-    """What entered a trace after some tick, as far as that can be read."""
+def later_inputs(trace: Trace, tick: int) -> Iterator[tuple[int, Inputs | None]]:
+    """Each tick after `tick` that had inputs, and with None the end of each span that was read."""
+    last = tick
+    for row in trace.rows_after(record_id(0, Stream.DIGESTS), Stream.INPUTS):
+        if row.last <= tick:
+            continue
+        if row.first > last + 1:
+            raise trace.damage(f"the inputs record for tick {last + 1} is missing")
+        for at, packed in enumerate(trace.open_span(row), row.first):
+            if at > tick and packed != _NO_INPUTS:
+                yield at, msgspec.msgpack.decode(packed, type=Inputs)
+        yield (last := row.last), None
 
-    inputs: dict[int, Inputs]  # of the ticks that had any
+
+class Future(msgspec.Struct):
+    """What entered a trace after some tick, as far as that can be read. Effects stay on disk."""
+
+    schedule: dict[int, list[Admitted]]  # the actions and settings: recorded, begun and planned
     last: int  # the last tick that was read
     journal: list[Unfinished]
     whole: bool  # whether `last` is the trace's own last tick
@@ -58,17 +73,19 @@ class Future(msgspec.Struct):
 
 def future(parent: Trace, tick: int) -> Future:
     found = Future({}, tick, [], False)
+
+    def note(at: int, admitted: list[Admitted]) -> None:
+        if kept := [item for item in admitted if not isinstance(item, Effect)]:
+            found.schedule[at] = [*kept]
+
     with contextlib.suppress(Damaged):
-        for row in parent.rows_after(record_id(0, Stream.DIGESTS), Stream.INPUTS):
-            if row.last <= tick:
-                continue
-            if row.first > found.last + 1:
-                break
-            for at, packed in enumerate(parent.open_span(row), row.first):
-                if at > tick and packed != _NO_INPUTS:
-                    found.inputs[at] = msgspec.msgpack.decode(packed, type=Inputs)
-            found.last = row.last
+        for found.last, entered in later_inputs(parent, tick):
+            note(found.last, entered.admitted if entered else [])
         found.whole = found.last == parent.head.tick
     with contextlib.suppress(Damaged):
         found.journal = parent.journal()
+    begun = {entry.tick: entry.admitted for entry in found.journal if entry.admitted}
+    for at, admitted in sorted((parent.provenance.schedule | begun).items()):
+        if at > found.last:
+            note(at, admitted)
     return found

@@ -40,7 +40,7 @@ class Difference(msgspec.Struct, frozen=True):
 
     def lines(self, left: str = "left", right: str = "right") -> list[str]:
         """The title, and under it each side's name and value."""
-        values = _from_where_they_part(self.left, self.right)
+        values = from_where_they_part(self.left, self.right)
         width = max(len(left), len(right))
         return [self.title] + [
             f"  {name:<{width}}  {'(none)' if self.absent == side else brief(value)}"
@@ -51,7 +51,7 @@ class Difference(msgspec.Struct, frozen=True):
         return "\n".join(self.lines())
 
 
-def _from_where_they_part(left: Any, right: Any) -> tuple[Any, Any]:
+def from_where_they_part(left: Any, right: Any) -> tuple[Any, Any]:
     """Two long texts, such as prompts, tend to differ past the end of a line."""
     if isinstance(left, str) and isinstance(right, str):
         shared = sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, left, right)))

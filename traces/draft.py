@@ -60,6 +60,10 @@ class Draft:
         store.put(self._db, "blobs", blobs)
         self.add_record(row)
 
+    def transaction(self, durable: bool) -> contextlib.nullcontext[sqlite3.Connection]:
+        """As a writer's. All that is added to a draft belongs to its next `commit`."""
+        return contextlib.nullcontext(self._db)
+
     def commit(
         self, provenance: Provenance, head: Head, journal: Iterable[Unfinished] = ()
     ) -> None:

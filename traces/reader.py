@@ -140,6 +140,15 @@ class Trace:
     def journal(self) -> list[Unfinished]:
         return [self.decode(row, Unfinished, "a journal entry") for row in self.rows("journal")]
 
+    def spares(self) -> Iterator[Unfinished]:
+        """Replies that were taken over from another trace, and have not been asked for yet."""
+        try:
+            present = store.has_spares(self.db)
+        except store.UNREADABLE as error:
+            raise self.damage(f"its tables cannot be listed ({error})") from error
+        for row in self.rows("spares", "1 ORDER BY id") if present else ():
+            yield self.decode(row, Unfinished, "a spare reply")
+
     def rows(self, table: str, where: str = "1", values: tuple[int, ...] = ()) -> Iterator[Row]:
         query = f"SELECT id, last, checksum, data FROM {table} WHERE {where}"
         for cells in self._query(table, query, values):

@@ -4,16 +4,17 @@ They are indexed by request, so neither memory nor the time of a look-up follows
 One that is claimed moves into the journal, as if this run had bought it before a crash.
 """
 
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
+from .branch import later_inputs
+from .draft import Draft
 from .encoding import pack
 from .errors import Damaged
 from .reader import Trace
 from .records import Effect, Unfinished
-from .store import BadRow, Row, Stream, hashed_id, put_in_journal
+from .store import BadRow, Row, hashed_id, put_in_journal
 from .writer import Writer
 
 # Made on first use, since most traces have none. `id` gives their order, and `last` their tick.
@@ -38,29 +39,20 @@ def same_request(a: Effect, b: Effect) -> bool:
     return a.name == b.name and pack(a.request) == pack(b.request)
 
 
-def has_spares(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'spares'").fetchall())
+def replies(trace: Trace, after: int = -1) -> Iterator[Unfinished]:
+    """Every reply that a trace holds past a tick, each due at the tick that it entered."""
+    last = after
+    for last, inputs in later_inputs(trace, after):
+        for effect in [*inputs.admitted, *inputs.effects] if inputs else ():
+            if isinstance(effect, Effect):
+                yield Unfinished(effect.tick, effect=effect, answered=True, due=last)
+    for entry in sorted(trace.journal(), key=lambda entry: entry.tick):
+        if entry.answered:
+            yield msgspec.structs.replace(entry, due=max(entry.due, last + 1))
+    yield from trace.spares()
 
 
-def unclaimed(trace: Trace) -> Iterator[Unfinished]:
-    if has_spares(trace.db):
-        for row in trace.rows("spares", "1 ORDER BY id"):
-            yield trace.decode(row, Unfinished, "a spare reply")
-
-
-def replies(trace: Trace, first: int = 0) -> Iterator[Unfinished]:
-    """Every reply that a trace holds from tick `first` on, each due at the tick that it entered."""
-    for tick in range(first, trace.head.tick + 1):
-        if len(trace.section(Stream.INPUTS, tick)) > 1:
-            inputs = trace.record(tick).inputs()
-            for effect in [*inputs.admitted, *inputs.effects]:
-                if isinstance(effect, Effect):
-                    yield Unfinished(effect.tick, effect=effect, answered=True, due=tick)
-    yield from sorted((entry for entry in trace.journal() if entry.answered), key=lambda e: e.tick)
-    yield from unclaimed(trace)
-
-
-def add(writer: Writer, entries: Iterable[Unfinished]) -> None:
+def add(writer: Writer | Draft, entries: Iterable[Unfinished]) -> None:
     with writer.transaction(durable=True) as db:
         number = None
         for entry in entries:

@@ -129,6 +129,11 @@ def beside(path: Path, ending: str) -> Path:
     return path.with_name(path.name + ending)
 
 
+def has_spares(db: sqlite3.Connection) -> bool:
+    """Whether the trace has taken over another's replies. See `spares.py`."""
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'spares'").fetchall())
+
+
 def connect(path: Path, mode: str) -> sqlite3.Connection:
     """Open an existing trace, with `mode` "ro" or "rw"."""
     if not path.is_file():

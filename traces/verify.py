@@ -64,6 +64,8 @@ class Walk:
         if head.tally != self._tally:
             raise trace.damage("a snapshot is missing")
         trace.journal()
+        for _ in trace.spares():
+            pass
         trace.check_pages()
         return head
 

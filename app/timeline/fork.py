@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,10 @@ from ...runtime import snapshots
 from ...runtime.colony import Colony
 from ...runtime.deferred import Place, place
 from ...runtime.loader import Loader
-from ...runtime.oracle_config import SERVER, Endpoints, is_endpoint_key
+from ...runtime.oracle_config import SERVER, Endpoints, is_endpoint_key, models
 from ...runtime.scenario import MAX_TICKS, Scenario, whole_number
 from ...runtime.schema import encoder
-from ...traces import branch
+from ...traces import branch, spares
 from ...traces.draft import Draft
 from ...traces.encoding import unpack
 from ...traces.errors import Damaged, TickworkError, UsageError
@@ -64,7 +64,8 @@ def fork(
     """Keep a trace's ticks up to `at` in a new trace, and run on from there.
 
     `set` and `inputs` enter at tick `at + 1`. The parent's later actions and settings carry over,
-    and so do the results of the effects that are asked for again.
+    and so do the results of the effects that are asked for again. An oracle is called only once
+    `set` names its endpoint.
     """
     with deferred_interrupt() as interrupt:
         with opened(trace) as parent:
@@ -94,7 +95,9 @@ def rewind(
     elif run.colony.ended is not None:
         run.close()
     with opened(run.path) as parent:
-        plan = _Fork(parent, run.loader, to, set, inputs, carry)
+        # The run's oracles stay named. A real server does not, since it cannot go back.
+        named = {k: v for k, v in run.site.endpoints.named().items() if not k.startswith(SERVER)}
+        plan = _Fork(parent, run.loader, to, named | parse_overrides(set), inputs, carry)
         path = plan.write(out, None, run.recent)
     run.close()
     return Run.reopen(path, None, portal, run.loader, plan.endpoints)
@@ -132,8 +135,8 @@ class _Fork:
             colony = self._colony(draft, ring)
             head.metrics = colony.metrics
             server = self._server(colony)
-            journal = self._journal(future, colony)
-            schedule = self._schedule(future) if self.carry else {}
+            journal = self._hand_over(future, colony, draft)
+            schedule = future.schedule if self.carry else {}
             if added := self._changes(colony, schedule.get(at + 1, [])):
                 schedule.setdefault(at + 1, []).extend(added)
             draft.commit(self._provenance(chain, schedule, server), head, journal)
@@ -187,35 +190,32 @@ class _Fork:
             log.warning("%s", limit)
         return named.server
 
-    def _schedule(self, future: branch.Future) -> dict[int, list[Admitted]]:
-        """The parent's later actions and settings: those planned, begun and recorded."""
-        later = {
-            t: items for t, items in self.parent.provenance.schedule.items() if t > future.last
-        }
-        later |= {e.tick: e.admitted for e in future.journal if e.admitted and e.tick > future.last}
-        later |= {tick: entered.admitted for tick, entered in future.inputs.items()}
-        kept: dict[int, list[Admitted]] = {
-            tick: [item for item in later[tick] if not isinstance(item, Effect)]
-            for tick in sorted(later)
-        }
-        return {tick: items for tick, items in kept.items() if items}
-
-    def _journal(self, future: branch.Future, colony: Colony) -> list[Unfinished]:
-        """The parent's later effects, for the fork's door to recall in place of sending them."""
-        entries: dict[Place, Unfinished] = {}
+    def _hand_over(self, future: branch.Future, colony: Colony, draft: Draft) -> list[Unfinished]:
+        """Give the fork its parent's later replies, and return a journal of the calls with none."""
+        waiting: dict[Place, Unfinished] = {}
         for effect in self._never_answered(future, colony):
-            entries[place(effect)] = Unfinished(effect.tick, effect=effect, unsent=True)
-        entries |= {place(entry.effect): entry for entry in future.journal if entry.effect}
-        for entry in entries.values():
+            waiting[place(effect)] = Unfinished(effect.tick, effect=effect, unsent=True)
+        waiting |= {place(e.effect): e for e in future.journal if e.effect and not e.answered}
+
+        def replies() -> Iterator[Unfinished]:
+            with contextlib.suppress(Damaged):
+                for entry in spares.replies(self.parent, self.at):
+                    assert entry.effect
+                    call = waiting.get(where := place(entry.effect))
+                    if call and call.effect and spares.same_request(call.effect, entry.effect):
+                        del waiting[where]
+                    yield entry
+
+        def inherited(entry: Unfinished) -> bool:
+            """What a real world met later belongs to another future."""
+            return not (colony.world.real and entry.effect and entry.effect.agent == WORLD)
+
+        spares.add(draft, filter(inherited, replies()))
+        for entry in waiting.values():
             entry.due = max(entry.due, future.last + 1)
-        for tick, entered in future.inputs.items():
-            for item in (*entered.admitted, *entered.effects):
-                if isinstance(item, Effect):
-                    entries[place(item)] = Unfinished(item.tick, [], item, answered=True, due=tick)
-        if colony.world.real:  # what the world met later belongs to another future
-            entries = {w: e for w, e in entries.items() if e.effect and e.effect.agent != WORLD}
         pending = colony.deferred.pending
-        return [e for where, e in entries.items() if e.tick > self.at or where in pending]
+        later = [e for where, e in waiting.items() if e.tick > self.at or where in pending]
+        return list(filter(inherited, later))
 
     def _never_answered(self, future: branch.Future, colony: Colony) -> list[Effect]:
         """Effects that may have been under way when the parent ended. Only its state lists them."""
@@ -251,4 +251,9 @@ class _Fork:
         if server:
             made = msgspec.structs.replace(made, config=made.config | {"server": server})
         parent = Parent(self.parent.path.name, self.at, chain.hex())
-        return msgspec.structs.replace(made, schedule=schedule, parent=parent)
+        endpoints = Endpoints(made.config, trusted=False)
+        for key, value in self.endpoints.items():
+            endpoints.set(key, value)
+        oracles = endpoints.stored(models(made.config))
+        config = made.config | {key: oracles[key] for key in oracles if key != "server"}
+        return msgspec.structs.replace(made, config=config, schedule=schedule, parent=parent)

@@ -246,3 +246,46 @@ async def test_cancelling_the_awaited_call_stops_at_a_tick_boundary(tmp_path):
         await task
     summary = tickwork.verify(tmp_path / "a")
     assert (summary.status, summary.tick) == ("interrupted", len(CALLS))
+
+
+@effect(reuse=False)
+async def sense() -> int:
+    CALLS.append("sense")
+    if SETTINGS.get("cancel"):
+        raise asyncio.CancelledError
+    return len(CALLS)
+
+
+class Senser(Agent):
+    async def step(self, ctx):
+        await gather(sense(), quote(1))
+
+
+def test_a_fork_makes_anew_only_the_calls_that_may_not_be_reused(play, tmp_path):
+    run = play(World, (Senser, 1), ticks=2)
+    CALLS.clear()
+    tickwork.fork(run.path, at=0, out=tmp_path / "fork")
+    assert CALLS == ["sense", "sense"]
+
+
+def test_an_effect_that_is_cancelled_stops_the_run_and_does_not_hang_it(start):
+    SETTINGS["cancel"] = True
+    with pytest.raises(tickwork.RunFailed, match="cancelled"):
+        start(World, (Senser, 1)).step()
+
+
+class Librarian(World):
+    text: bytes = b""
+
+    def setup(self, ctx):
+        self.text = ctx.read(SETTINGS["file"])
+
+
+def test_reuse_reads_a_data_file_again(play, tmp_path):
+    file = tmp_path / "data"
+    SETTINGS["file"] = str(file)
+    file.write_text("old")
+    first = play(Librarian, ticks=0)
+    file.write_text("new")
+    with tickwork.start({"world": {"kind": Librarian}}, reuse=first.path, out=f"{file}.t") as run:
+        assert run.world.text == b"new"

@@ -1,6 +1,8 @@
+import contextlib
 import itertools
 import logging
 import runpy
+import sqlite3
 import time
 from pathlib import Path
 from typing import Annotated, Literal
@@ -409,3 +411,59 @@ def test_a_model_can_change_in_mid_run_and_its_endpoint_is_no_input(server, star
     assert [body["model"] for body in server.bodies + other.bodies] == ["tiny", "large"]
     assert [item.key for item in run.record.inputs().admitted] == ["oracle.model"]
     prove(run.close().trace)
+
+
+def test_a_fork_reuses_replies_and_asks_a_named_endpoint_for_the_rest(server, tmp_path, prove):
+    server.answer = numbered()
+    first = talk(tmp_path / "a", server.table(budget_calls=9), ticks=3)
+    same = tickwork.fork(first.trace, at=1, out=tmp_path / "b")
+    assert (same.digest, same.usage) == (first.digest, {"reused": 6})
+    with pytest.raises(UsageError, match="only once you name it"):
+        tickwork.fork(first.trace, at=1, ticks=4, out=tmp_path / "c")
+    with StandIn() as other:
+        named = {"oracle.base_url": other.url.replace("//", "//me:open-sesame@")}
+        short = tickwork.fork(first.trace, at=0, ticks=1, out=tmp_path / "d")
+        CODE["prompts"] = lambda ctx: [f"{ctx.tick - (ctx.tick > 2)} {ctx.id}"] * (ctx.tick != 2)
+        moved = tickwork.fork(short.trace, at=1, ticks=5, set=named, out=tmp_path / "e")
+        assert sorted(other.prompts) == ["4 0", "4 1", "4 2"]
+    assert heard(moved.trace, 2)[:3] == [
+        effect.result["text"]
+        for record in tickwork.Trace(first.trace).records()
+        for effect in record.inputs().effects
+        if effect.agent == 2
+    ]
+    assert len(server.bodies) == 9
+    assert b"open-sesame" not in stored_bytes(moved.trace)
+    assert tickwork.info(moved.trace).provenance.config["oracle"]["base_url"] == other.url
+    prove(moved.trace)
+
+
+def test_a_fork_can_change_the_model_and_a_rewind_keeps_the_endpoint(server, start, tmp_path):
+    run = start(World, (Talker, 1), oracle=server.table())
+    run.step(2)
+    with tickwork.rewind(run, 1, set={"oracle.model": "large"}, out=tmp_path / "b") as rewound:
+        rewound.step()
+    assert [body["model"] for body in server.bodies] == ["tiny", "tiny", "large"]
+
+
+def test_a_damaged_spare_reply_shows(server, tmp_path):
+    short = talk(
+        tmp_path / "b", server.table(), 1, 0, reuse=talk(tmp_path / "a", server.table()).trace
+    )
+    with contextlib.closing(sqlite3.connect(short.trace)) as db, db:
+        db.execute("UPDATE spares SET last = 77")
+    for call in tickwork.verify, lambda path: tickwork.resume(path, ticks=1):
+        with pytest.raises(tickwork.Damaged, match="a spare reply"):
+            call(short.trace)
+
+
+def test_the_conversation_example_talks_in_turns_and_is_judged(server, root, tmp_path, monkeypatch):
+    monkeypatch.chdir(root / "examples/conversation")
+    done = tickwork.run(
+        "inn.toml", ticks=2, set={"oracle.base_url": server.url}, out=tmp_path / "a"
+    )
+    with tickwork.Trace(done.trace) as trace:
+        assert [block.round for block in trace.record(1).events().asks] == [0, 1, 2]
+        assert len(trace.record(2).measures().tables["rulings"]) == 2
+    assert "oracle.failures" not in done.usage
+    assert tickwork.replay(done.trace).digest == done.digest
