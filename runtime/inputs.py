@@ -15,7 +15,7 @@ from .deferred import place
 from .errors import Breach, EffectFailed, blame
 from .oracle_config import is_endpoint_key, split_key, with_setting
 from .outbox import text
-from .scenario import ENTRY_KEYS, resolve_fields, system_switch, validate_world, whole_number
+from .scenario import ENTRY_KEYS, agent_fields, system_switch, validate_world, whole_number
 from .schema import PLAIN, encoder, fields_of
 from .system_context import SystemContext
 from .values import Input, Message, Rejected, Reply
@@ -171,7 +171,7 @@ def _change_agents(colony: "Colony", number: int, name: str, value: object, appl
     """Set a field of a group's living agents, and of those born to it later."""
     census, at = colony.census, f"agents.{number}"
     group = census.groups[number]
-    fields = resolve_fields(at, group.kind, {**group.fields, name: value}, [])
+    fields = agent_fields(at, group.kind, {**group.fields, name: value}, [])
     if not apply:
         return
     group.fields = fields

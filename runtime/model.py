@@ -36,6 +36,9 @@ class Kind(msgspec.Struct):
     #: Raise it when the rules change, and older traces will say which version they need.
     behaviour: ClassVar[int | None] = None
 
+    def validate(self) -> None:
+        """Raise ValueError, starting with the field's name, if a setting is out of range."""
+
 
 class Agent(Kind):
     """An actor. Its typed fields are all of its state."""
@@ -92,9 +95,6 @@ class World(Kind, dict=True, kw_only=True):
         """Raise UsageError unless this is a sound `[server]` table, which is never state."""
         if table:
             raise UsageError(f"server.{next(iter(table))} is set, but {cls.__name__} has no server")
-
-    def validate(self) -> None:
-        """Raise ValueError, starting with the field's name, if a setting is out of range."""
 
     def setup(self, ctx: "SystemContext") -> Any:
         """Make tick 0. It may be async, to await effects."""

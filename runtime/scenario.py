@@ -121,9 +121,7 @@ class Scenario:
                 f"{at}.lineage is {lineage!r}, as in an earlier entry; each needs its own"
             )
         taken.update({name, lineage})
-        return Entry(
-            kind, count, lineage, cohort, resolve_fields(at, kind, table, list(ENTRY_KEYS))
-        )
+        return Entry(kind, count, lineage, cohort, agent_fields(at, kind, table, list(ENTRY_KEYS)))
 
     def _kind(self, at: str, given: object, *bases: type) -> Any:
         if given is None:
@@ -198,10 +196,21 @@ def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]
 
 def validate_world(world: World) -> None:
     whole_number("world.micro_per_decision", world.micro_per_decision, 1, MAX_MICROSTEPS)
+    _validate("world", world)
+
+
+def agent_fields(at: str, kind: Any, given: dict[str, Any], others: list[str]) -> dict[str, Any]:
+    """As `resolve_fields`, if the kind's own `validate` passes them."""
+    fields = resolve_fields(at, kind, given, others)
+    _validate(at, fields_of(kind).load(fields, Source()))
+    return fields
+
+
+def _validate(at: str, state: Any) -> None:
     try:
-        world.validate()
-    except ValueError as error:
-        raise UsageError(f"world.{error}") from error
+        state.validate()
+    except (ValueError, UsageError) as error:
+        raise UsageError(f"{at}.{error}") from error
 
 
 def system_switch(name: str, on: object, schedule: Schedule) -> bool:

@@ -57,6 +57,20 @@ def test_a_file_that_is_no_config_says_why(folder, content, message):
         tickwork.run("bad.toml")
 
 
+def test_a_kind_refuses_a_setting_out_of_range_at_the_start_and_in_mid_run(start):
+    class Dice(tickwork.Agent):
+        sides: int = 6
+
+        def validate(self):
+            if self.sides < 2:
+                raise ValueError("sides must be 2 or more")
+
+    with pytest.raises(tickwork.UsageError, match=r"agents\.0\.sides must be 2 or more"):
+        start(tickwork.World, {"kind": Dice, "sides": 1})
+    with pytest.raises(tickwork.UsageError, match=r"agents\.0\.sides must be 2 or more"):
+        start(tickwork.World, (Dice, 1)).set("agents.0.sides", 0)
+
+
 def test_a_missing_file_suggests_the_nearest(folder):
     with pytest.raises(tickwork.UsageError, match=r"did you mean 'commons\.toml'"):
         tickwork.run("common.toml")
