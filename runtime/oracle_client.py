@@ -90,6 +90,7 @@ class _Line:
         if user or password:
             scheme, token = "Basic", base64.b64encode(f"{user}:{password}".encode()).decode()
         self._secrets = [s for s in (token, key, password, user) if len(s) >= SHORTEST_SECRET]
+        self._address = endpoint.address
         self._url, self._scheme, self._token = url, scheme, token
         self.clients: list[openai.AsyncOpenAI] = []
         self._free: list[openai.AsyncOpenAI] = []  # each once for every call that it has room for
@@ -103,7 +104,7 @@ class _Line:
                 verify=self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             )
             client = openai.AsyncOpenAI(
-                base_url=self.endpoint.address,
+                base_url=self._address,
                 api_key=self._token,
                 default_headers={"Authorization": f"{self._scheme} {self._token}"},
                 max_retries=0,  # ours are counted against the budget
@@ -123,7 +124,7 @@ class _Line:
         client = self._borrow()
         try:
             with anyio.fail_after(self.endpoint.timeout):
-                return await _post(client, path, body, max_bytes)
+                return await _post(client, self._address + path, body, max_bytes)
         except (TimeoutError, openai.APITimeoutError):
             raise _Passing("timeout") from None
         except openai.APIStatusError as error:
@@ -155,10 +156,10 @@ class _Line:
         )
 
 
-async def _post(client: openai.AsyncOpenAI, path: str, body: object, max_bytes: int) -> bytes:
+async def _post(client: openai.AsyncOpenAI, url: str, body: object, max_bytes: int) -> bytes:
     # The header is how the client is told to hand over the body unread, and so unparsed.
     response: Any = await client.post(
-        path, cast_to=object, body=body, options={"headers": {"X-Stainless-Raw-Response": "stream"}}
+        url, cast_to=object, body=body, options={"headers": {"X-Stainless-Raw-Response": "stream"}}
     )
     received = bytearray()
     try:

@@ -173,3 +173,13 @@ def test_what_others_say_stays_quoted_in_a_prompt(server, start):
     assert not [line for line in lines if "<|" in line or "[INST" in line or line[:6] == "- burn"]
     spoken = json.loads(lines[1].partition("sure): ")[2])
     assert spoken.split() == f"A stranger said: {words}".split()
+
+
+def test_the_run_with_a_real_model_replays_offline_without_the_client(cli, folder):
+    (folder / "block").mkdir()
+    (folder / "block/openai.py").write_text("raise ModuleNotFoundError(name='openai')")
+    golden, env = TESTS / "golden/village-smollm2.trace", {"PYTHONPATH": str(folder / "block")}
+    replayed = cli.json("replay", golden, env=env)
+    assert (replayed["tick"], replayed["usage"]["oracle.calls"]) == (4, 12)
+    assert replayed["digest"] == "e59c3183790168cb966fd33a25002659a6c00aa0108747308f256cfc97e10cb8"
+    assert replayed["metrics"]["fallbacks"] == 1  # a reply that was cut off
