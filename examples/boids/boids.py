@@ -30,13 +30,12 @@ class Boid(Agent):
     separation: float = 2.0
 
     async def step(self, ctx: Context) -> None:
-        heading = ctx.view.heading.get
-        x, y = heading(ctx.id)
+        x, y = ctx.view.heading.get(ctx.id)
         if near := ctx.view.sky.near(ctx.id, self.vision):
             turn_x = turn_y = 0.0
-            for other, dx, dy, distance in near:
+            along = ctx.view.heading.get([seen[0] for seen in near])
+            for (_, dx, dy, distance), (along_x, along_y) in zip(near, along, strict=True):
                 pull = COHERE - SEPARATE if distance < self.separation else COHERE
-                along_x, along_y = heading(other)
                 turn_x += pull * dx + MATCH * along_x
                 turn_y += pull * dy + MATCH * along_y
             x, y = x + turn_x / len(near), y + turn_y / len(near)

@@ -3,7 +3,7 @@
 import bisect
 import functools
 import operator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +91,9 @@ class Cells(Table, kw_only=True):
     @query
     def neighbours(self, id: int, radius: int = 1) -> list[int]:
         """The agents in the cells around an agent's own, in order of cell."""
+        return self._near(id, radius)
+
+    def _near_one(self, id: int, radius: int) -> list[int]:
         cells = self.around(self._get(id), radius)
         return list(chain.from_iterable(filter(None, map(self._occupants.get, cells))))
 
@@ -169,11 +172,12 @@ class Cells(Table, kw_only=True):
     @query
     def neighbour_pairs(self, ids: Ints, radius: int = 1) -> tuple[Ints, Ints]:
         """`neighbours` for many: `others[i]` is a neighbour of agent `ids[rows[i]]`."""
-        cells, (of, starts, steps) = self._get(np.asarray(ids)), self._stencils_for(radius)
-        rows, places = _expand(starts, of[cells])
+        cells, stencils = self._get(np.asarray(ids)), self._stencils_for(radius)
         starts, order = self._by_cell()
-        which, places = _expand(starts, cells[rows] + steps[places])
-        return rows[which], self._ids[order[places]]
+        counts = loops.total_around(*stencils, cells, np.diff(starts))
+        others = np.empty(counts.sum(), np.int64)
+        loops.gather_around(*stencils, cells, starts, self._ids[order], others)
+        return np.arange(len(cells)).repeat(counts), others
 
     def take(self, cells: Ints, rng: Streams) -> Ints:
         """Remove a random agent from each cell in turn. Gives their ids, and -1 for none."""
@@ -255,26 +259,29 @@ class Cells(Table, kw_only=True):
         return cells
 
     @functools.cached_property
-    def _occupants(self) -> dict[int, list[int]]:
+    def _occupants(self) -> dict[int, Any]:
+        """Tuples, which are quick to make and to hand out, until a single change needs a list."""
         self._settle()
-        occupants: dict[int, list[int]] = {}
-        for id, cell in zip(self._ids.tolist(), self._values.tolist(), strict=True):
-            if cell in occupants:
-                occupants[cell].append(id)
-            else:
-                occupants[cell] = [id]
-        return occupants
+        count = len(self._ids)
+        cells, rows = np.divmod(np.sort(self._values * count + np.arange(count)), max(count, 1))
+        firsts = np.diff(cells, prepend=-1).nonzero()[0]
+        ids, bounds = tuple(self._ids[rows].tolist()), [*firsts.tolist(), count]
+        each = [ids[first:end] for first, end in pairwise(bounds)]
+        return dict(zip(cells[firsts].tolist(), each, strict=True))
 
     def _changed(self, id: int, old: int | None, new: int | None) -> None:
         if (occupants := vars(self).get("_occupants")) is None:
             return
+        for cell in (old, new):
+            if cell is not None and type(here := occupants.get(cell, ())) is tuple:
+                occupants[cell] = list(here)
+        if new is not None:
+            bisect.insort(occupants[new], id)
         if old is not None:
             here = occupants[old]
             del here[bisect.bisect_left(here, id)]
             if not here:
                 del occupants[old]
-        if new is not None:
-            bisect.insort(occupants.setdefault(new, []), id)
 
     def _forget(self) -> None:
         super()._forget()
@@ -318,10 +325,3 @@ def _barred(column: Ints, rng: Streams, but: Ints | None) -> Ints:
             "pick some generators with `rng[mask]`"
         )
     return barred
-
-
-def _expand(starts: Ints, keys: Ints) -> tuple[Ints, Ints]:
-    """Each key's run of places, end to end, and beside each place its key's row."""
-    lengths = starts[keys + 1] - starts[keys]
-    rows = np.arange(len(keys)).repeat(lengths)
-    return rows, np.arange(len(rows)) + (starts[keys + 1] - lengths.cumsum())[rows]

@@ -9,6 +9,9 @@ from ..arrays import Ints
 from ..view import query
 from .cells import Cells, Stencils
 
+# Past so many cells an agent, or such a radius, a query for all costs more than it saves.
+_SPARSE, _WIDE = 64, 8
+
 
 class Grid(Cells):
     """Cell `y * width + x` is at (x, y), so a layer such as grass is a flat array of `size`."""
@@ -45,6 +48,12 @@ class Grid(Cells):
         """Where a cell is, or a column of cells."""
         y, x = divmod(self._cells(cell) if np.ndim(cell) else self._cell(cell), self.width)
         return x, y
+
+    def _near_all(self, radius: int) -> tuple[Ints, list[int]] | None:
+        if self.size > _SPARSE * len(self) or radius > _WIDE:
+            return None
+        rows, others = self.neighbour_pairs(self.ids, radius)
+        return rows, others.tolist()
 
     def _find_around(self, cell: int, radius: int) -> tuple[int, ...]:
         y, x = divmod(cell, self.width)

@@ -22,6 +22,18 @@ def total_around(of: Ints, starts: Ints, steps: Ints, cells: Ints, layer: Array)
 
 
 @kernel
+def gather_around(
+    of: Ints, starts: Ints, steps: Ints, cells: Ints, firsts: Ints, ids: Ints, out: Ints
+) -> None:
+    count = 0
+    for cell in cells:
+        for k in range(starts[of[cell]], starts[of[cell] + 1]):
+            for place in range(firsts[cell + steps[k]], firsts[cell + steps[k] + 1]):
+                out[count] = ids[place]
+                count += 1
+
+
+@kernel
 def choose_around(
     of: Ints, starts: Ints, steps: Ints, cells: Ints, rng: Streams, scores: Array, barred: Ints
 ) -> None:

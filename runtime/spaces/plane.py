@@ -89,8 +89,7 @@ class Plane(Table):
     @query
     def near(self, id: int, radius: float) -> list[Near]:
         """The others within `radius` of an agent, in order, each as (id, dx, dy, distance)."""
-        x, y = self._get(id)
-        return self._within(x, y, radius, id)
+        return self._near(id, radius)
 
     @query
     def near_point(self, point: tuple[float, float], radius: float) -> list[Near]:
@@ -125,6 +124,15 @@ class Plane(Table):
     def _far(self) -> tuple[float, float]:
         """Along each axis, the distance beyond which the other way round is shorter."""
         return (self.width / 2, self.height / 2) if self.torus else (math.inf, math.inf)
+
+    def _near_one(self, id: int, radius: float) -> list[Near]:
+        x, y = self._get(id)
+        return self._within(x, y, radius, id)
+
+    def _near_all(self, radius: float) -> tuple[Ints, list[Near]]:
+        rows, *columns = self.pairs(self.ids, radius)
+        order = group(rows, len(self))[1]
+        return rows[order], list(zip(*(cells[order].tolist() for cells in columns), strict=True))
 
     def _within(self, x: float, y: float, radius: float, but: int) -> list[Near]:
         shape = self._bins_for(radius)

@@ -17,6 +17,7 @@ from ..arrays import Array, Ints, read_only
 from ..codecs import INT_MAX, Unfit
 from ..jit import kernel
 from ..view import query
+from .demand import Demand
 
 #: One agent, or many.
 Who: TypeAlias = int | Sequence[int] | Ints
@@ -48,6 +49,7 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
         self._made_with = self._settings()
         self._pending: dict[int, Any] = {}  # None for a removal
         self._of_columns: dict[object, Any] = {}  # indexes that any change drops
+        self._popular: dict[float, Demand] = {}  # by radius, the last that was met in bulk
         if not len(self._ids):
             self._values = self._no_values()
 
@@ -65,6 +67,13 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
 
     def _changed(self, id: int, old: Any, new: Any) -> None:
         """One agent's value went from `old` to `new`. Either may be None."""
+
+    def _near_one(self, id: int, radius: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _near_all(self, radius: Any) -> tuple[Ints, list[Any]] | None:
+        """`_near_one` for every row, as sorted rows beside items, unless that is no quicker."""
+        return None
 
     # Reading
 
@@ -97,6 +106,19 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
             return list(map(self._by_id.__getitem__, who))  # type: ignore[arg-type]
         except KeyError as error:
             raise self._absent(error.args[0]) from None
+
+    def _near(self, id: int, radius: Any) -> list[Any]:
+        if (demand := self._of_columns.get(radius)) is None:
+            demand = self._of_columns[radius] = Demand(self._popular.pop(radius, None))
+        demand.asked += 1
+        if not demand.slices and demand.is_high(len(self)) and (bulk := self._near_all(radius)):
+            demand.meet(self.ids, *bulk)
+            self._popular[radius] = demand
+        if places := demand.slices.get(id):
+            return demand.items[places]  # type: ignore[no-any-return]
+        found = self._near_one(id, radius)
+        demand.found += len(found)
+        return found
 
     @functools.cached_property
     def _by_id(self) -> dict[int, Any]:

@@ -95,6 +95,23 @@ def test_a_column_query_answers_as_single_queries_do(radius):
                 assert chosen[i] == (own.choice(there) if there else -1)
 
 
+def test_a_crowd_of_single_queries_is_answered_alike_before_and_after_changes():
+    grid, plane = Grid(9, 9, torus=True), Plane(9, 9, torus=True)
+    for seed in range(3):
+        cells = streams(60, seed).below(81)
+        for id, cell in enumerate(cells.tolist()):
+            grid.place(id, cell)
+            plane.place(id, grid.xy(cell))
+        for space, ask in [(grid, Grid.neighbours), (plane, Plane.near)]:
+            alone = [ask(restored(space), id, 2) for id in range(60)]
+            for id in [*range(60)] * 2:
+                assert (answer := ask(space, id, 2)) == alone[id]
+                answer.clear()  # it is the caller's own
+            assert space._popular
+            with pytest.raises(LookupError, match="agent 60"):
+                ask(space, 60, 2)
+
+
 def cell_queries(space, id):
     cell = space.where(id)
     return space.at(cell), space.neighbours(id), space.random_empty(Rng(id))
