@@ -1,7 +1,7 @@
 """Do the four standard models come out as in Mesa, which applies actions one at a time?
 
-Each figure is a mean over seeds, with the standard deviation between seeds. The difference has
-its 95% interval (Welch's). Name some models to run just those.
+A measure is averaged over a run, and given as the mean and standard deviation between seeds. The
+difference has its 95% interval (Welch's). Name some models to run just those.
 """
 
 import tempfile
@@ -12,7 +12,8 @@ from mesa_models import LARGE, SMALL, chosen, metrics_of
 from scipy import stats
 from timing import print_table
 
-SEEDS = {"small": 100, "large": 20}
+SEEDS = {"small": 40, "large": 6}
+SEEN = "neighbours at the end"
 
 
 def in_mesa(case, seed):
@@ -23,7 +24,8 @@ def in_mesa(case, seed):
         for _ in range(case.steps):
             model.step()
             alignment.append(np.hypot(*np.mean([boid.direction for boid in model.agents], axis=0)))
-        return {"alignment": alignment}
+        seen = [len(boid.get_neighbors_in_radius(boid.vision)[0]) for boid in model.agents]
+        return {"alignment": alignment, SEEN: seen}
     for _ in range(case.steps):
         model.step()
     series = {name.lower(): values for name, values in model.datacollector.model_vars.items()}
@@ -38,7 +40,11 @@ def in_tickwork(case, name, seed):
             run.step(case.ticks)
         ticks = metrics_of(run.path)
     scale = case.ours["agents.0.count"] if case.folder == "schelling" else 1
-    return {name: [tick[name] / scale for tick in ticks] for name in ticks[0]}
+    series = {name: [tick[name] / scale for tick in ticks] for name in ticks[0]}
+    if case.folder == "boids":
+        sky = run.colony.world.sky
+        series[SEEN] = [len(sky.near(id, case.theirs["vision"])) for id in sky.ids.tolist()]
+    return series
 
 
 def rows(case, seeds):
@@ -51,13 +57,13 @@ def rows(case, seeds):
         ours = [in_tickwork(case, name, seed) for seed in range(seeds)]
         for metric in theirs[0]:
             means = (np.array([np.mean(run[metric]) for run in runs]) for runs in (theirs, ours))
-            yield title, f"{metric}, {case.steps} steps, {seeds} seeds", *compare(*means)
+            yield title, metric, seeds, *compare(*means)
 
 
 def compare(theirs, ours):
     low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
     low, high, middle = (100 * x / theirs.mean() for x in (low, high, (low + high) / 2))
-    places = 3 if theirs.mean() < 1 else 0
+    places = 3 if theirs.mean() < 1 else 1 if theirs.mean() < 100 else 0
     spreads = [f"{x.mean():,.{places}f} ± {x.std(ddof=1):.{places}f}" for x in (theirs, ours)]
     return *spreads, f"{middle:+.1f}% ({low:+.1f} to {high:+.1f})"
 
@@ -65,5 +71,5 @@ def compare(theirs, ours):
 if __name__ == "__main__":
     cases = [(case, SEEDS["small"]) for case in chosen(SMALL)]
     cases += [(case, SEEDS["large"]) for case in chosen(LARGE)]
-    header = ["model", "mean over the run of", f"Mesa {mesa.__version__}", "Tickwork", "difference"]
+    header = ["model", "measure", "seeds", f"Mesa {mesa.__version__}", "Tickwork", "difference"]
     print_table(header, (row for case in cases for row in rows(*case)))

@@ -10,6 +10,7 @@ def forage(ctx: CohortContext, kind: type, grid: Grid, appeal: Ints, fertility: 
     here = grid.where(ctx.ids)
     first = grid.choose_around(here, ctx.rng, prefer=appeal)
     second = grid.choose_around(here, ctx.rng, prefer=appeal, but=first)
+    second = np.where(second == here, first, second)  # there was no other
     ctx.intend(kind, cell=first, otherwise=second, breed=ctx.rng.chance(fertility))
 
 

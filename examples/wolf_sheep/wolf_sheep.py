@@ -46,7 +46,7 @@ def choose(ctx: Context, here: int, cells: Sequence[int], food: Callable) -> tup
     best = list(filter(food, cells))
     first = ctx.rng.choice(best or cells or [here])
     rest = [cell for cell in (best if len(best) > 1 else cells) if cell != first]
-    return first, ctx.rng.choice(rest or [here])
+    return first, ctx.rng.choice(rest or [first])
 
 
 class Sheep(Agent):

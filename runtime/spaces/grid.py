@@ -27,6 +27,7 @@ class Grid(Cells):
         if operator.index(self.width) < 1 or operator.index(self.height) < 1:
             raise ValueError("width and height must be 1 or more")
         super().__post_init__()
+        self._inner_steps: dict[int, list[int]] = {}  # by radius, for cells far from an edge
 
     @property
     @query
@@ -57,12 +58,17 @@ class Grid(Cells):
 
     def _find_around(self, cell: int, radius: int) -> tuple[int, ...]:
         y, x = divmod(cell, self.width)
+        inner = radius <= x < self.width - radius and radius <= y < self.height - radius
+        if inner and (steps := self._inner_steps.get(radius)):
+            return tuple([cell + step for step in steps])
         found: list[int] = []
         for row in self._span(y, radius, self.height):
             rise = min(abs(row - y), self.height - abs(row - y)) if self.torus else abs(row - y)
             columns = self._span(x, radius if self.diagonal else radius - rise, self.width)
             found += map((row * self.width).__add__, columns)
         found.remove(cell)
+        if inner:
+            self._inner_steps[radius] = [other - cell for other in found]
         return tuple(found)
 
     def _span(self, centre: int, reach: int, length: int) -> range | list[int]:
