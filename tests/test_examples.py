@@ -5,8 +5,8 @@ import pytest
 import tickwork
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-MODELS = ["boltzmann", "schelling", "wolf_sheep", "boids", "epidemic", "auction", "commons"]
-CONFIGS = [path for model in MODELS for path in sorted((EXAMPLES / model).glob("*.toml"))]
+# One that needs a language model is tested with the oracle, against a stand-in server.
+CONFIGS = [path for path in sorted(EXAMPLES.glob("*/*.toml")) if "[oracle]" not in path.read_text()]
 TWINS = {"boltzmann": "people", "schelling": "households", "wolf_sheep": "herds", "boids": "flock"}
 
 

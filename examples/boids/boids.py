@@ -48,7 +48,6 @@ class Air(World):
     sky: Plane
     speed: float = 1.0
     heading: Ledger = field(default_factory=lambda: Ledger("pair"))
-    setup_only = ("sky", "heading")
 
     def born(self, ctx: SystemContext, ids: Ints, parents: Ints) -> None:
         rng, sky = ctx.streams(ids, "start"), self.sky

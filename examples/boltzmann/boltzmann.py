@@ -49,7 +49,7 @@ def pay(wealth: Ints, givers: Ints, takers: Ints, broke: Bools) -> None:
 class Economy(World):
     town: Grid
     wealth: Ints = field(default_factory=lambda: np.zeros(0, int))  # by id
-    setup_only = ("town", "wealth")
+    setup_only = ("wealth",)
 
     def born(self, ctx: SystemContext, ids: Ints, parents: Ints) -> None:
         self.town.place(ids, ctx.streams(ids, "home").below(self.town.size))

@@ -56,7 +56,7 @@ class Town(World):
     contacts: Network = field(default_factory=Network)
     caught: dict[int, int] = {}  # the tick, for everyone who was ever ill
     recovered: int = 0
-    setup_only = ("degree", "rewiring", "first_cases", "contacts")
+    setup_only = ("degree", "rewiring", "first_cases")
 
     def born(self, ctx: SystemContext, ids: Ints, parents: Ints) -> None:
         seed = ctx.rng.next()  # without one, NetworkX would use the global generator

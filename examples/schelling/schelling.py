@@ -36,7 +36,7 @@ class Town(World):
     homes: Grid
     minority: float = 0.5
     group: Ledger = field(default_factory=lambda: Ledger("int"))
-    setup_only = ("homes", "minority", "group")
+    setup_only = ("minority",)
 
     def born(self, ctx: SystemContext, ids: Ints, parents: Ints) -> None:
         self.homes.scatter(ids, ctx.streams(ids, "home"))

@@ -13,6 +13,7 @@ from tickwork import (
     Batch,
     Bools,
     Context,
+    Floats,
     Grid,
     Intent,
     Ints,
@@ -95,7 +96,7 @@ class Land(World):
     energy: Ledger = field(default_factory=Ledger)
     grass: Bools | None = None
     grown_at: Ints | None = None
-    setup_only = ("width", "height", "sheep", "wolves", "energy", "grass", "grown_at")
+    setup_only = ("width", "height", "grass", "grown_at")
 
     def setup(self, ctx: SystemContext) -> None:
         self.sheep = Grid(self.width, self.height, torus=True, diagonal=False)
@@ -125,15 +126,16 @@ class Land(World):
         self.grown_at[cells[fed]] = ctx.tick + 2 * self.regrowth
         self.live(ctx, batch, self.sheep, cells, fed * self.sheep_gain)
 
-    def live(self, ctx: SystemContext, batch: Batch, grid: Grid, cells: Ints, meal) -> None:
+    def live(self, ctx: SystemContext, batch: Batch, grid: Grid, cells: Ints, meal: Floats) -> None:
         energy = self.energy.get(batch.actors) - 1 + meal
         breeds = batch.breed & (energy >= 0)
         energy[breeds] /= 2
         ctx.remove(batch.actors[energy < 0], "starved")
         young = ctx.breed(batch.actors[breeds])
-        for ids, some in [(batch.actors, slice(None)), (young, breeds)]:
-            grid.place(ids, cells[some])
-            self.energy.put(ids, energy[some])
+        grid.place(batch.actors, cells)
+        grid.place(young, cells[breeds])
+        self.energy.put(batch.actors, energy)
+        self.energy.put(young, energy[breeds])
 
     def died(self, ctx: SystemContext, ids: Ints) -> None:
         for table in (self.sheep, self.wolves, self.energy):

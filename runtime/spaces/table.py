@@ -190,13 +190,13 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
         if not _to_rows(self._ids, rows):
             self._values[rows] = values
             return
-        if ids.min() < 0:
-            raise ValueError(f"{ids.min()} is not an agent's id")
         ids, values = np.concatenate([self._ids, ids]), np.concatenate([self._values, values])
-        if not (ids[1:] > ids[:-1]).all():
+        if np.count_nonzero(ids[1:] <= ids[:-1]):
             order = ids.argsort(kind="stable")
             order = order[np.append(np.diff(ids[order]) > 0, True)]  # the last word on each
             ids, values = ids[order], values[order]
+        if ids[0] < 0:
+            raise ValueError(f"{ids[0]} is not an agent's id")
         self._ids, self._values = ids, values
 
     def _drop(self, ids: Ints) -> None:

@@ -105,7 +105,8 @@ def test_a_crowd_of_single_queries_is_answered_alike_before_and_after_changes():
         for space, ask in [(grid, Grid.neighbours), (plane, Plane.near)]:
             alone = [ask(restored(space), id, 2) for id in range(60)]
             for id in [*range(60)] * 2:
-                assert (answer := ask(space, id, 2)) == alone[id]
+                answer = ask(space, id, 2)
+                assert answer == alone[id]
                 answer.clear()  # it is the caller's own
             assert space._popular
             with pytest.raises(LookupError, match="agent 60"):
