@@ -115,7 +115,7 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
             demand.meet(self.ids, *bulk)
             self._popular[radius] = demand
         if places := demand.slices.get(id):
-            return demand.items[places]  # type: ignore[no-any-return]
+            return demand.items[places]
         found = self._near_one(id, radius)
         demand.found += len(found)
         return found
