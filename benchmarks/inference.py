@@ -2,9 +2,10 @@
 
 pymdp runs in its fastest form: 32-bit floats, and `infer_and_plan` jitted, inside `lax.scan` for a
 batch. Tickwork runs in 64 bits and is called once a tick. Neither is timed while it compiles.
+Name some models to time only those.
 """
 
-import time
+import sys
 from typing import NamedTuple
 
 import equinox
@@ -13,12 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from pymdp.agent import Agent
 from pymdp.envs.rollout import infer_and_plan
+from timing import cpu_seconds, print_table
 
 import tickwork
 from tickwork.agents.inference import Model
 
-TICKS = 8
-SECONDS = 0.25  # of CPU time for each figure
+AGENTS = (1, 100, 1000)
+TICKS = 5
+SECONDS = 0.2  # of CPU time for each figure
 
 
 class Shape(NamedTuple):
@@ -36,10 +39,10 @@ DENSE = SPARSE._replace(name="dense", dependencies=[[0, 1, 2]] * 4)
 SHAPES = [
     SPARSE,
     DENSE,
-    DENSE._replace(name="dense, parameter gain", depths=(2,), novelty=True),
-    Shape("grid of 49 cells", (49, 2), (49, 3), (5, 1), [[0], [0, 1]], (3,)),
+    DENSE._replace(name="novelty", depths=(2,), novelty=True),
+    Shape("grid", (49, 2), (49, 3), (5, 1), [[0], [0, 1]], (3,)),
     Shape(
-        "ring of 8 factors, 3 controls",
+        "ring",
         (3,) * 8,
         (2,) * 8,
         (2, 2, 2, 1, 1, 1, 1, 1),
@@ -79,9 +82,7 @@ def per_step(run, agents):
     run()
     times = []
     while sum(times) < SECONDS:
-        start = time.process_time()
-        run()
-        times.append(time.process_time() - start)
+        times.append(cpu_seconds(run, collect=False))
     return np.median(times) / (TICKS * agents) * 1e6
 
 
@@ -135,16 +136,13 @@ def pymdp(shape, depth, agents):
     return per_step(run, agents)
 
 
-def main():
-    print("| model | depth | agents | pymdp, µs | Tickwork, µs | times faster |")
-    print("|---|--:|--:|--:|--:|--:|")
+def rows():
     for shape in SHAPES:
-        for depth in shape.depths:
-            for agents in (1, 100, 1000):
-                theirs, mine = pymdp(shape, depth, agents), ours(shape, depth, agents)
-                cells = f"{theirs:.1f} | {mine:.1f} | {theirs / mine:.1f}"
-                print(f"| {shape.name} | {depth} | {agents:,} | {cells} |", flush=True)
+        for depth in shape.depths if shape.name in (sys.argv[1:] or [shape.name]) else ():
+            pairs = [(pymdp(shape, depth, n), ours(shape, depth, n)) for n in AGENTS]
+            yield shape.name, depth, *(f"{a:.1f} / {b:.1f} = {a / b:.1f}" for a, b in pairs)
 
 
 if __name__ == "__main__":
-    main()
+    print("Microseconds for one agent's step: pymdp / Tickwork = times faster\n")
+    print_table(["model", "depth", *(f"batch of {n:,}" for n in AGENTS)], rows())

@@ -18,7 +18,7 @@ SETTINGS = ("C", "E", "gamma", "alpha", "zeta", "lr_pA", "lr_pB", "forgetting")
 SCALARS = SETTINGS[2:]
 
 
-class Job(enum.Flag):
+class Job(enum.IntFlag):
     INFER = enum.auto()
     LEARN = enum.auto()
     REPORT = enum.auto()  # every policy's terms

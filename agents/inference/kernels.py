@@ -11,10 +11,14 @@ import numpy as np
 
 from ...runtime.arrays import Array, Floats
 from ...runtime.jit import kernel, portable
-from ...runtime.maths import exp, log
+from .blocks import block
+from .series import SHIFT, decay, digamma_gap, ln
 
 #: Probabilities are raised to this before a logarithm, as in pymdp, so the impossible stays finite.
 TINY = 2.220446049250313e-16
+
+#: Floats to a cache line. A workspace has this many to spare, so that it can start on one.
+LINE = 8
 
 LOAD, STORE, DOT, DOT_LANES, DOT_SPREAD, TAKE, PUT, RANK, DRAW, SOFTMAX = range(10)
 LOG, X_LOG_X, RECIPROCAL, POSITIVE, NOVELTY = range(10, 15)
@@ -33,7 +37,8 @@ INSTRUCTION = np.dtype(
 )
 _0: Any = np.uint64(0)
 _1: Any = np.uint64(1)
-_TILE: Any = np.uint64(16)
+_4: Any = np.uint64(4)
+_16: Any = np.uint64(16)
 
 
 @portable
@@ -49,10 +54,10 @@ def _load(w: Floats, op: Any, starts: Array, port: Any, agent: int) -> None:
         for k in range(size):
             w[out + k] = port[agent, column + k]
         return
-    for tile in range(_0, size, _TILE):
+    for tile in range(_0, size, _16):
         for lane in range(lanes):
             row = min(agent + np.int64(lane), len(port) - 1)
-            for k in range(tile, min(tile + _TILE, size)):
+            for k in range(tile, min(tile + _16, size)):
                 w[out + k * lanes + lane] = port[row, column + k]
 
 
@@ -67,66 +72,42 @@ def _store(w: Floats, op: Any, starts: Array, port: Floats, agent: int) -> None:
             port[row, column + k] = w[x + k * lanes + lane]
 
 
+_SIXTEEN, _FOUR = block(16, spread=False), block(4, spread=False)
+_SIXTEEN_SPREAD, _FOUR_SPREAD = block(16, spread=True), block(4, spread=True)
+
+
 @portable
 def _dot(w: Floats, op: Any, starts: Array) -> None:
-    """out = the sum of x * y, or with `option` out += it. This one takes any layout."""
-    run, terms, x_term, y_term, adds = (
-        op["run"],
-        op["terms"],
-        op["x_term"],
-        op["y_term"],
-        op["option"],
-    )
-    out_step, x_step, y_step = op["out_step"], op["x_step"], op["y_step"]
+    """out = the sum of x * y, or with `option` out += it.
+
+    DOT_LANES promises that out, x and y lie side by side along the run, and DOT_SPREAD that out and
+    x do while y stays put. Those go in blocks as far as they can.
+    """
+    code, terms, dx, dy, adds = op["code"], op["terms"], op["x_term"], op["y_term"], op["option"]
+    run, out_step, x_step, y_step = op["run"], op["out_step"], op["x_step"], op["y_step"]
     for r in range(op["first"], op["last"]):
-        out, x, y = starts[r, 0], starts[r, 1], starts[r, 2]
-        for _ in range(run):
+        out, x, y, left = starts[r, 0], starts[r, 1], starts[r, 2], run
+        if code == DOT_LANES:
+            while left >= _16:
+                _SIXTEEN(w, out, x, y, dx, dy, terms, adds)
+                out, x, y, left = out + _16, x + _16, y + _16, left - _16
+            while left >= _4:
+                _FOUR(w, out, x, y, dx, dy, terms, adds)
+                out, x, y, left = out + _4, x + _4, y + _4, left - _4
+        elif code == DOT_SPREAD:
+            while left >= _16:
+                _SIXTEEN_SPREAD(w, out, x, y, dx, dy, terms, adds)
+                out, x, left = out + _16, x + _16, left - _16
+            while left >= _4:
+                _FOUR_SPREAD(w, out, x, y, dx, dy, terms, adds)
+                out, x, left = out + _4, x + _4, left - _4
+        while left:
             total = w[out] + w[x] * w[y] if adds else w[x] * w[y]
-            for j in range(_1, terms):
-                total += w[x + j * x_term] * w[y + j * y_term]
+            j = _1
+            while j < terms:
+                total, j = total + w[x + j * dx] * w[y + j * dy], j + _1
             w[out] = total
-            out, x, y = out + out_step, x + x_step, y + y_step
-
-
-@portable
-def _dot_lanes(w: Floats, op: Any, starts: Array) -> None:
-    """The same where out, x and y all lie side by side along the run."""
-    run, terms, dx, dy = op["run"], op["terms"], op["x_term"], op["y_term"]
-    for r in range(op["first"], op["last"]):
-        out, x, y, left = starts[r, 0], starts[r, 1], starts[r, 2], terms
-        if not op["option"]:
-            for c in range(run):
-                w[out + c] = w[x + c] * w[y + c]
-            x, y, left = x + dx, y + dy, left - _1
-        while left > _1:
-            for c in range(run):
-                w[out + c] = w[out + c] + w[x + c] * w[y + c] + w[x + dx + c] * w[y + dy + c]
-            x, y, left = x + dx + dx, y + dy + dy, left - _1 - _1
-        if left:
-            for c in range(run):
-                w[out + c] += w[x + c] * w[y + c]
-
-
-@portable
-def _dot_spread(w: Floats, op: Any, starts: Array) -> None:
-    """The same where one y serves the whole run."""
-    run, terms, dx, dy = op["run"], op["terms"], op["x_term"], op["y_term"]
-    for r in range(op["first"], op["last"]):
-        out, x, y, left = starts[r, 0], starts[r, 1], starts[r, 2], terms
-        if not op["option"]:
-            a = w[y]
-            for c in range(run):
-                w[out + c] = w[x + c] * a
-            x, y, left = x + dx, y + dy, left - _1
-        while left > _1:
-            a, b = w[y], w[y + dy]
-            for c in range(run):
-                w[out + c] = w[out + c] + w[x + c] * a + w[x + dx + c] * b
-            x, y, left = x + dx + dx, y + dy + dy, left - _1 - _1
-        if left:
-            a = w[y]
-            for c in range(run):
-                w[out + c] += w[x + c] * a
+            out, x, y, left = out + out_step, x + x_step, y + y_step, left - _1
 
 
 @portable
@@ -174,56 +155,57 @@ def _softmax(w: Floats, op: Any, starts: Array) -> None:
     """Over the first axis of x. y is one term's worth of spare room."""
     out, x, y = starts[op["first"], 0], starts[op["first"], 1], starts[op["first"], 2]
     run, terms = op["run"], op["terms"]
-    for c in range(run):
-        w[y + c] = w[x + c]
-    for j in range(_1, terms):
+    if run == 1:
+        top = w[x]
+        for j in range(terms):
+            top = max(top, w[x + j])
+        for j in range(terms):
+            w[out + j] = w[x + j] - top
+    else:
         for c in range(run):
-            w[y + c] = max(w[y + c], w[x + j * run + c])
-    for j in range(terms):
-        for c in range(run):
-            w[out + j * run + c] = w[x + j * run + c] - w[y + c]
+            w[y + c] = w[x + c]
+        for j in range(_1, terms):
+            for c in range(run):
+                w[y + c] = max(w[y + c], w[x + j * run + c])
+        for j in range(terms):
+            for c in range(run):
+                w[out + j * run + c] = w[x + j * run + c] - w[y + c]
     for c in range(terms * run):
-        w[out + c] = exp(w[out + c])
+        w[out + c] = decay(w[out + c])
     for c in range(run):
-        w[y + c] = w[out + c]
-    for j in range(_1, terms):
-        for c in range(run):
-            w[y + c] += w[out + j * run + c]
-    for j in range(terms):
-        for c in range(run):
-            w[out + j * run + c] /= w[y + c]
-
-
-@portable
-def _novelty(count: float) -> float:
-    """digamma(count + 1) - log(count), in a form with no branch and one logarithm."""
-    x = max(count, TINY)
-    y, t = x + 7.0, x * (x + 7.0)
-    passed = (x + y) * (1.0 / (t + 6.0) + 1.0 / (t + 10.0) + 1.0 / (t + 12.0))
-    r = 1.0 / y
-    z = r * r
-    series = z * (1 / 12 - z * (1 / 120 - z * (1 / 252 - z * (1 / 240 - z * (1 / 132)))))
-    return log(y / x) - 0.5 * r - series - passed
+        total = w[out + c]
+        for j in range(_1, terms):
+            total += w[out + j * run + c]
+        w[y + c] = 1.0 / total
+    if run == 1:
+        for j in range(terms):
+            w[out + j] *= w[y]
+    else:
+        for j in range(terms):
+            for c in range(run):
+                w[out + j * run + c] *= w[y + c]
 
 
 @portable
 def _each(w: Floats, op: Any, starts: Array) -> None:
     out, x, size, code = starts[op["first"], 0], starts[op["first"], 1], op["run"], op["code"]
-    if code == LOG:
-        for c in range(size):
-            w[out + c] = log(max(w[x + c], TINY))
-    elif code == X_LOG_X:
-        for c in range(size):
-            w[out + c] = w[x + c] * log(max(w[x + c], TINY))
-    elif code == RECIPROCAL:
+    if code == RECIPROCAL:
         for c in range(size):
             w[out + c] = 1.0 / w[x + c]
     elif code == POSITIVE:
         for c in range(size):
             w[out + c] = 1.0 if w[x + c] > 0.0 else 0.0
-    else:
+    elif code == LOG:
         for c in range(size):
-            w[out + c] = _novelty(w[x + c])
+            w[out + c] = ln(max(w[x + c], TINY))
+    elif code == X_LOG_X:
+        for c in range(size):
+            w[out + c] = w[x + c] * ln(max(w[x + c], TINY))
+    else:  # NOVELTY is digamma(x + 1) - ln(x). In one loop it would be too long to vectorise.
+        for c in range(size):
+            w[out + c] = ln(1.0 + SHIFT / max(w[x + c], TINY))
+        for c in range(size):
+            w[out + c] -= digamma_gap(w[x + c])
 
 
 @kernel
@@ -241,7 +223,7 @@ def execute(
     Port 0 has a row for each agent, which begins with indices: each must be whole, from -1 to below
     its limit. Otherwise nothing is run, and the result is the first bad one's place instead of -1.
     """
-    given = ports[0]
+    given, w = ports[0], w[(LINE - int(w.ctypes.data) // 8 % LINE) % LINE :]
     for agent in range(len(given)):
         for k in range(len(limits)):
             if not (-1.0 <= given[agent, k] < limits[k] and given[agent, k] % 1.0 == 0.0):
@@ -250,12 +232,8 @@ def execute(
         for i in range(shared if agent else 0, len(program)):
             op = program[i]
             code = op["code"]
-            if code == DOT:
+            if DOT <= code <= DOT_SPREAD:
                 _dot(w, op, starts)
-            elif code == DOT_LANES:
-                _dot_lanes(w, op, starts)
-            elif code == DOT_SPREAD:
-                _dot_spread(w, op, starts)
             elif code >= LOG:
                 _each(w, op, starts)
             elif code == SOFTMAX:

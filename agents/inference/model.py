@@ -20,11 +20,13 @@ from .checks import checked
 from .equations import SCALARS, SETTINGS, Job, program_for
 from .kernels import execute
 from .plan import Plan
+from .program import Program
 from .structure import Indices, Structure, Table
 
 _INFER_AND_LEARN = Job.INFER | Job.LEARN
-_LANES = (64, 32, 16)
-_CACHE = 1 << 16  # floats of workspace that a core keeps close
+_LANES = (16, 4)
+_FLOAT = np.dtype(np.float64)
+_CACHE = 1 << 18  # floats of workspace that the caches keep close
 
 
 class Beliefs(msgspec.Struct):
@@ -54,6 +56,7 @@ class _Packed(NamedTuple):
     counts: Floats
     limits: Floats
     widths: tuple[int, int, int]  # of the arrays in `Beliefs`
+    programs: dict[object, tuple[Program, int]]  # the latest, since finding one takes microseconds
 
 
 class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
@@ -126,6 +129,7 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
             np.concatenate(counts),
             np.array([*map(len, self.A), *structure.controls], np.float64),
             (sum(map(len, self.B)), sum(map(len, counts)), len(sizes)),
+            {},
         )
 
     @property
@@ -218,7 +222,7 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
         return action
 
     def _run(self, job: Job, beliefs: Beliefs, observation: Any, uniform: Any, own: Own) -> Floats:
-        structure, model, _, limits, widths = self._packed
+        structure, model, _, limits, widths, programs = self._packed
         states, counts = beliefs.states, beliefs.counts
         rows = states.shape[:-1]
         self._check(beliefs, rows, widths)
@@ -228,7 +232,7 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
         given = np.empty((*rows, len(limits) + 1))
         senses = len(self.A)
         try:
-            if observation is not None and np.shape(observation)[-1:] not in ((senses,), ()):
+            if Job.INFER in job and np.shape(observation)[-1:] != (senses,):
                 raise ValueError
             given[..., :senses] = observation
         except (TypeError, ValueError):
@@ -244,11 +248,15 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
             given = np.concatenate([given, *columns], axis=-1)
         if not rows:
             given, states, counts = given[None], states[None], counts[None]
-        program, width = _program(structure, job, names, len(given))
+        if (key := (job, names, len(given))) not in programs:
+            if len(programs) > len(Job):
+                programs.clear()
+            programs[key] = _program(structure, job, names, len(given))
+        program, width = programs[key]
         result = np.empty((len(given), width))
         ports = (given, states, counts, result, model, program.literals)
         w = np.empty(program.room)
-        bad = execute(
+        bad = execute.compiled(
             program.instructions, program.starts, w, program.shared, program.lanes, ports, limits
         )
         if bad >= 0:
@@ -262,6 +270,16 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
 
     def _check(self, beliefs: Beliefs, rows: tuple[int, ...], widths: tuple[int, int, int]) -> None:
         """The kernel checks no bounds, so this must."""
+        states, counts = beliefs.states, beliefs.counts
+        if (
+            (states.shape, counts.shape, beliefs.action.shape)
+            == ((*rows, widths[0]), (*rows, widths[1]), (*rows, widths[2]))
+            and len(rows) < 2
+            and states.dtype is counts.dtype is _FLOAT
+            and states.flags.carray
+            and counts.flags.carray
+        ):
+            return
         for name, width in zip(Beliefs.__struct_fields__, widths, strict=True):
             array = getattr(beliefs, name)
             if array.shape != (*rows, width) or len(rows) > 1:
@@ -304,7 +322,6 @@ def _program(structure: Structure, job: Job, own: tuple[str, ...], agents: int) 
     """Side by side, agents fill the vector lanes, until their workspace outgrows the cache."""
     alone = program_for(structure, job, own, 1)
     for lanes in _LANES:
-        filled = agents / (-(-agents // lanes) * lanes or 1)
-        if alone[0].room * lanes <= _CACHE and filled >= (0.3 if lanes == _LANES[-1] else 0.85):
+        if agents > lanes // 2 and alone[0].room * lanes <= _CACHE:
             return program_for(structure, job, own, lanes)
     return alone

@@ -10,8 +10,7 @@ from . import kernels
 from .tensors import Axis, Buffer, Step, Tape, Tensor
 
 MAX_WORKSPACE = 1 << 26  # floats
-_LINE = 8  # floats to a cache line
-_SHORTEST_VECTOR_RUN = 12
+_SHORTEST_VECTOR_RUN = 4
 
 
 class Program(NamedTuple):
@@ -45,7 +44,7 @@ def assemble(tape: Tape) -> Program:
         np.array([tape.literals], np.float64),
         sum(map(_is_shared, steps)),
         tape.agents.size,
-        room,
+        room + kernels.LINE,
     )
 
 
@@ -78,7 +77,7 @@ def _lay_out(steps: list[Step]) -> tuple[dict[Buffer, int], int]:
             if buffer not in places:
                 place = at = 0
                 while at < len(live) and places[live[at]] - place < buffer.size:
-                    place = -(-(places[live[at]] + live[at].size) // _LINE) * _LINE
+                    place = -(-(places[live[at]] + live[at].size) // kernels.LINE) * kernels.LINE
                     at += 1
                 live.insert(at, buffer)
                 places[buffer], room = place, max(room, place + buffer.size)

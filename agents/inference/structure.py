@@ -13,7 +13,7 @@ MAX_POLICIES = 1_000_000  # that are weighed at once
 MAX_DEPTH = 32
 MAX_BEAM = 1000
 MAX_ITERATIONS = 256
-LARGEST = 1e50  # of any count, preference or precision; the smallest count is its inverse
+LARGEST = 1e30  # of any count, preference or precision; the smallest count is its inverse
 _TOLERANCE = 1e-4  # on a sum of probabilities, as arrays often come in 32 bits
 
 Indices = tuple[int, ...]
