@@ -26,17 +26,22 @@ def metrics(config: str, ticks: int | None, overrides: dict[str, object]) -> lis
     return [traced(config, ticks, seed=seed, **overrides).metrics for seed in SEEDS]
 
 
+def interval(lives: list[float]) -> tuple[float, str]:
+    """The mean over the seeds, and its 95% interval."""
+    mean = statistics.fmean(lives)
+    half = STUDENT_95 * statistics.stdev(lives) / len(lives) ** 0.5
+    return mean, f"{mean - half:.0f} to {mean + half:.0f}"
+
+
 def lifetimes() -> None:
     def rows():
         for name, (config, ticks, overrides) in PROTOCOLS.items():
             means = {}
             for kind in KINDS:
                 runs = metrics(config, ticks, overrides | {"agents.0.kind": kind})
-                lives = [run["mean_lifetime"] for run in runs]
-                mean = means[kind] = statistics.fmean(lives)
-                half = STUDENT_95 * statistics.stdev(lives) / len(lives) ** 0.5
-                interval = f"{mean - half:.0f} to {mean + half:.0f}"
-                yield name, f"`{kind}`", f"{mean:.0f}", interval, f"{mean / means['random']:.1f}"
+                mean, spread = interval([run["mean_lifetime"] for run in runs])
+                means[kind] = mean
+                yield name, f"`{kind}`", f"{mean:.0f}", spread, f"{mean / means['random']:.1f}"
 
     print_table(["protocol", "mind", "mean lifetime", "95% interval", "times `random`"], rows())
 

@@ -16,6 +16,8 @@ STIR, JUMP = 0.016, 0.08
 #: What the outer channels did: nothing, or some moved, or a cue moved though no signal jumped.
 SCENES = ("same", "shifted", "new")
 SHIFT = 0.03
+#: What a tick with each scene leaves of its boredom with an action that did nothing.
+RELIEF = (0.35, 0.35, 0.1)
 
 #: Kept for each signal and channel: the mean reading before a miss and before a jump, and how far
 #: readings stray from those means, squared.
@@ -67,7 +69,6 @@ def attend(
     means: Array,
     focus: Array,
     boredom: Array,
-    relief: float,
     states: Floats,
     outcomes: Floats,
 ) -> None:
@@ -106,5 +107,5 @@ def attend(
             outcomes[i, k], outcomes[i, count + k] = _cued(means[i, k], cue, now[i]), level
         outcomes[i, 2 * count] = scene = 0 if jumps else scene
         for action in range(boredom.shape[1]):
-            left = np.float64(boredom[i, action]) * (relief if scene < 2 else relief * 0.3)
+            left = np.float64(boredom[i, action]) * RELIEF[scene]
             boredom[i, action] = left + int(action == acted[i] and scene < 2 and not jumps)

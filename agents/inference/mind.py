@@ -1,7 +1,8 @@
 """The mind `active-inference`: it lives by numbered channels, and learns what they mean.
 
 For each of its body's signals it has two hidden factors: whether there is an *opening* here for
-the signal to jump, and how the signal has just *changed*. It learns how each action moves both.
+the signal to jump, and how the signal has just *changed*. A last factor is how the *scene* has
+changed. It learns how each action moves them all.
 """
 
 import functools
@@ -17,22 +18,25 @@ from ...runtime.cohort_context import CohortContext, CohortSetup
 from ...runtime.model import Cohort, column
 from .attention import CAUSE, CHANGES, CUE, JUMPS, SCATTER, SCENES, attend
 from .model import Beliefs, Model, Own
+from .structure import MAX_BEAM, MAX_DEPTH, setting, whole
 
 #: Prior counts, the same for every action: most do little, but any might be the one that helps.
-CHANGE_COUNTS = (0.002, 0.03, 0.1, 0.003, 0.015)
-OPENING_COUNTS = ((0.8, 0.2), (0.2, 0.8))
+#: They are light, so that one trial outweighs them.
+CHANGE_COUNTS = (0.001, 0.006, 0.06, 0.002, 0.01)
+OPENING_COUNTS = ((1.0, 0.25), (0.25, 1.0))
+SCENE_COUNTS = (0.24, 0.12, 0.12)
 MISREADING = 0.02  # the chance that a cue misleads
-URGENCY = 3.0  # how much faster than its size a shortfall's cost grows
-PROMISE = 0.15  # what an opening is worth, as a share of the leap that it may bring
 
-NOV = SIG = True
-SCENE_COUNTS = (0.2, 0.1, 0.1)
 #: What each change is taken to be worth, as a distance along the signal.
-SIZES = (-0.4, -0.12, 0.0, 0.03, 0.25)
-STORE = 0.62  # a signal that is wanted above this is a store
-CONTENT = 0.2  # keeps preferences mild when nothing is needed
-WANDERLUST = (0.0, 0.05, 0.12)  # what each scene is worth, as a share of a leap that is sought
-TEDIUM, RELIEF = 4.0, 0.85  # nats against an action for each idle try, and what a tick leaves of it
+SIZES = (-0.16, -0.1, 0.0, 0.03, 0.25)
+URGENCY = 1.5  # how much faster than its size a shortfall's cost grows
+STORE = 0.62  # a signal that is wanted above this is a store, of which more is no harm
+CONTENT = 0.28  # keeps preferences mild when nothing is needed
+#: What an opening is worth, and each scene while there is none, as shares of a needed leap.
+PROMISE = 0.32
+WANDERLUST = (0.0, 0.055, 0.11)
+TEDIUM = 17.0  # nats of habit against an action that has just been tried to no effect
+
 MEMORY = ("counts", "means", "focus", "upward")
 TEMPERAMENT = ("sense_precision", "action_precision", "learning_rate", "forgetting_rate")
 
@@ -53,8 +57,7 @@ def body_model(signals: int, actions: int, policy_len: int, beam: int) -> Model:
         B_action_dependencies=((0,),) * (2 * signals + 1),
         policy_len=policy_len,
         beam=beam,
-        use_param_info_gain=NOV,
-        use_states_info_gain=SIG,
+        use_param_info_gain=True,
     )
 
 
@@ -63,14 +66,15 @@ class ActiveInference(Cohort):
 
     learning: bool = True
     #: Whether a child starts with what its parent has learned.
-    inherit: bool = False
+    inherit: bool = True
     policy_len: int = 1
     beam: int = 2
-    #: The genome's factors multiply the last three.
-    preference: float = 40.0
+    #: Nats for the leap that it most needs, when it needs it badly.
+    preference: float = 32.0
+    #: The genome's factors multiply these.
     gamma: float = 1.0
     learning_rate: float = 1.0
-    forgetting: float = 0.05
+    forgetting: float = 0.035
 
     # From the endowment. A signal is read so that its preferred value is in the upper half.
     signals: Ints = column()
@@ -91,6 +95,12 @@ class ActiveInference(Cohort):
 
     behaviour = 1
     setup_only: ClassVar[tuple[str, ...]] = ("actions",)
+
+    def validate(self) -> None:
+        for name in ("preference", "gamma", "learning_rate", "forgetting"):
+            setting(name, getattr(self, name))
+        whole("policy_len", self.policy_len, MAX_DEPTH)
+        whole("beam", self.beam, MAX_BEAM)
 
     def setup(self, ctx: CohortSetup) -> None:
         gifts = ctx.observations
@@ -119,7 +129,7 @@ class ActiveInference(Cohort):
         outcomes = np.empty((len(ctx), len(self._model().A)))
         attend(
             now, self.readings, self.signals, self.upward, self.action.ravel(), self.learning,
-            self.means, self.focus, self.boredom, RELIEF, self.states, outcomes,
+            self.means, self.focus, self.boredom, self.states, outcomes,
         )  # fmt: skip
         self.readings = now
         beliefs = self._beliefs()
@@ -155,7 +165,6 @@ class ActiveInference(Cohort):
         """Preferences follow need: a change is worth what it takes off the shortfall's cost."""
         levels = np.take_along_axis(self.readings, self.signals, 1).astype(np.float64)
         level, goal = (np.where(self.upward, x, 1.0 - x).T for x in (levels, self.preferred))
-        # A signal that is wanted near the top is a store, and to have more than enough is no harm.
         start = np.where(goal > STORE, np.minimum(level, goal), level)[..., None]
         off = goal[..., None] - start - SIZES
         off = np.where(goal[..., None] > STORE, np.maximum(off, 0.0), abs(off))
