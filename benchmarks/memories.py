@@ -2,12 +2,12 @@
 
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from timing import cpu_seconds
 
 import tickwork
 from tickwork import Agent, Context, Log, Setup, Value, field, similarity, top_k
@@ -49,18 +49,13 @@ class InList(InLog):
 
 
 def milliseconds(work: Callable[[], object], times: int) -> float:
-    taken = []
-    for _ in range(times):
-        began = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - began)
-    return 1000 * statistics.median(taken)
+    return 1000 * statistics.median(cpu_seconds(work, collect=False) for _ in range(times))
 
 
 def measure(kind: type, initial: int, out: Path) -> str:
     config = {"agents": [{"kind": kind, "count": AGENTS, "initial": initial}]}
     with tickwork.start(config, out=out) as run:
-        tick = milliseconds(run.step, TICKS if kind is InLog else 3)
+        tick = milliseconds(run.step, TICKS if kind is InLog else 1)
         recall = "-"
         if kind is InLog:
             run.set("agents.0.recalls", True)

@@ -7,6 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from timing import cpu_seconds, print_table
+
 import tickwork
 from tickwork import Agent, Context
 
@@ -22,31 +24,33 @@ class Asker(Agent):
         self.heard = await ctx.oracle.text(f"Agent {ctx.id} at tick {ctx.tick}. " * 40)
 
 
-def tick_seconds(config: dict, out: Path, **options: Path) -> list[float]:
-    seconds = []
+def tick_seconds(config: dict, out: Path, **options: Path) -> tuple[list[float], list[float]]:
+    """Each tick's time by the clock, and its CPU time."""
+    clock, cpu = [], []
     with tickwork.start(config, out=out, **options) as run:
         for _ in range(TICKS):
             began = time.perf_counter()
-            run.step()
-            seconds.append(time.perf_counter() - began)
-    return seconds
+            cpu.append(cpu_seconds(run.step, collect=False))
+            clock.append(time.perf_counter() - began)
+    return clock, cpu
+
+
+def measure(url: str, trace: Path, agents: int, limit: int) -> list[object]:
+    oracle = {"base_url": url, "model": "stand-in", "limit": limit, "key_env": ""}
+    config = {"agents": [{"kind": Asker, "count": agents}], "oracle": oracle}
+    clock, cpu = tick_seconds(config, trace)
+    _, reused = tick_seconds(config, trace.with_suffix(".reused"), reuse=trace)
+    replayed = cpu_seconds(lambda: tickwork.replay(trace)) / TICKS
+    least = -(-agents // limit) * REPLY_SECONDS
+    seconds = least, clock[0], *(statistics.median(t[1:]) for t in (clock, cpu, reused)), replayed
+    return [agents, limit, *(f"{1000 * s:,.0f} ms" for s in seconds)]
 
 
 def main(url: str, folder: Path) -> None:
-    print("| agents | limit | least possible | first tick | median tick | reused | replayed |")
-    print("|--:|--:|--:|--:|--:|--:|--:|")
-    for agents, limit in [(1, 8), (100, 100), (100, 25), (500, 500)]:
-        oracle = {"base_url": url, "model": "stand-in", "limit": limit, "key_env": ""}
-        config = {"agents": [{"kind": Asker, "count": agents}], "oracle": oracle}
-        trace = folder / f"{agents}-{limit}.trace"
-        first, *later = tick_seconds(config, trace)
-        reused = tick_seconds(config, trace.with_suffix(".reused"), reuse=trace)
-        began = time.perf_counter()
-        tickwork.replay(trace)
-        replayed = (time.perf_counter() - began) / TICKS
-        least = -(-agents // limit) * REPLY_SECONDS
-        seconds = least, first, statistics.median(later), statistics.median(reused), replayed
-        print(f"| {agents} | {limit} | {' | '.join(f'{1000 * s:,.0f} ms' for s in seconds)} |")
+    header = "agents, limit, least possible, first tick, tick, its CPU, CPU reused, CPU replayed"
+    cases = [(1, 8), (100, 100), (100, 25)]
+    rows = (measure(url, folder / f"{n}.trace", *case) for n, case in enumerate(cases))
+    print_table(header.split(", "), rows)
 
 
 if __name__ == "__main__":
