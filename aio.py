@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 import anyio
 from anyio.from_thread import BlockingPortal
 
-from .app import calls
+from .app import calls, compaction
 from .app import export as exports
 from .app.checks import lockstep
 from .app.experiments import reproduction, sweeps
@@ -76,6 +76,7 @@ resume = _awaitable(calls.resume)
 replay = _awaitable(calls.replay)
 verify = _awaitable(calls.verify)
 info = _awaitable(calls.info)
+compact = _awaitable(compaction.compact)
 check = _awaitable(lockstep.check)
 fork = _awaitable(forks.fork)
 show = _awaitable(travel.show)

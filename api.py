@@ -5,6 +5,7 @@ from msgspec import field
 from .app.calls import info, reopen, replay, resume, run, start, verify
 from .app.checks.findings import Checked, Leak
 from .app.checks.lockstep import check
+from .app.compaction import Compacted, compact
 from .app.environment import parallel_env
 from .app.experiments.receipts import Altered, GateLog, gate_log
 from .app.experiments.reproduction import Reproduction, reproduce
@@ -30,6 +31,7 @@ from .runtime.errors import AskFailed, Diverged, EffectFailed, Pause, RunFailed
 from .runtime.hashing import stable_hash
 from .runtime.jit import kernel, portable
 from .runtime.log import Log
+from .runtime.migrations import Old
 from .runtime.model import Agent, Cohort, Phase, World, column, handles, system
 from .runtime.options import Fact, FellBack, News, Option, Situation
 from .runtime.oracle import Oracle
@@ -61,6 +63,7 @@ __all__ = [
     "Cohort",
     "CohortContext",
     "CohortSetup",
+    "Compacted",
     "Comparison",
     "Context",
     "Damaged",
@@ -85,6 +88,7 @@ __all__ = [
     "Message",
     "Network",
     "News",
+    "Old",
     "Option",
     "Oracle",
     "Outcome",
@@ -114,6 +118,7 @@ __all__ = [
     "WorldScene",
     "check",
     "column",
+    "compact",
     "diff",
     "effect",
     "export",

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..runtime import snapshots
 from ..runtime.scenario import MAX_TICKS, Scenario, whole_number
 from ..traces import verify as verification
+from ..traces.errors import UsageError
+from . import inheriting, upgrading
 from .config import Config, Overrides, PathLike, load
 from .live import Publisher, Run
 from .players import Actions
-from .provenance import loader_for
-from .recompute import advance, check_tick, opened
+from .provenance import changed_code, loader_for
+from .recompute import advance, check_tick, opened, start_of
 from .summary import Info, Interrupted, Summary
 
 if TYPE_CHECKING:
@@ -35,10 +36,12 @@ def start(
     code: PathLike | None = None,
     actions: Actions | None = None,
     reuse: PathLike | None = None,
+    inherit: PathLike | None = None,
     portal: "BlockingPortal | None" = None,
 ) -> Run:
     """Set a colony up, and return it at tick 0 to be stepped by hand."""
-    return Run.begin(load(config, seed, ticks, set, code, actions), out, portal, reuse)
+    loaded = load(config, seed, ticks, set, code, actions)
+    return Run.begin(loaded, out, portal, reuse, inheriting.legacy(config, inherit))
 
 
 def reopen(trace: PathLike, *, set: Overrides = (), code: PathLike | None = None) -> Run:
@@ -56,6 +59,7 @@ def run(
     code: PathLike | None = None,
     actions: Actions | None = None,
     reuse: PathLike | None = None,
+    inherit: PathLike | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     publishers: Sequence[Publisher] = (),
@@ -65,6 +69,7 @@ def run(
     """Run a config to its last tick, and record it. A trace as `config` is repeated.
 
     `actions` are the players', by tick. A request that the trace `reuse` answers is not sent.
+    The agents start with what those in the trace `inherit` have learned.
     Cohorts that spread go to `workers` processes on this machine, or to the Dask `cluster`.
     """
     loaded = load(config, seed, ticks, set, code, actions)
@@ -72,7 +77,7 @@ def run(
         deferred_interrupt() as interrupt,
         _placed(lambda: loaded.scenario, workers, cluster) as place,
     ):
-        live = Run.begin(loaded, out, portal, reuse)
+        live = Run.begin(loaded, out, portal, reuse, inheriting.legacy(config, inherit))
         return place(live, lambda live: drive(live, interrupt, publishers, progress))
 
 
@@ -82,6 +87,8 @@ def resume(
     ticks: int | None = None,
     set: Overrides = (),
     code: PathLike | None = None,
+    upgrade: bool = False,
+    config: Config | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     publishers: Sequence[Publisher] = (),
@@ -90,16 +97,25 @@ def resume(
 ) -> Summary:
     """Continue a run until its last tick is `ticks`, or else the one that it was aimed at.
 
-    `set` names the oracles' endpoints, and changes their limits and budgets.
+    `set` names the oracles' endpoints, and changes their limits and budgets. With `upgrade`, the
+    run goes on in a new epoch under today's code, and `set` or a `config` may change its settings.
     """
+    if config is not None and not upgrade:
+        raise UsageError("a run goes on under another config only with --upgrade")
+    if ticks is not None:
+        whole_number("ticks", ticks, 0, MAX_TICKS)
+    loader = None
+    if upgrade:
+        scenario = upgrading.upgrade(Path(trace), config, None, set, code, insist=True)
+        loader, set = scenario.loader, scenario.endpoints.named()
     with opened(trace) as reading:
         head = reading.head
-    target = head.target if ticks is None else whole_number("ticks", ticks, 0, MAX_TICKS)
+    target = head.target if ticks is None else ticks
     if head.status == "ended" or (head.status != "open" and head.tick >= (target or 0)):
         return Summary.of(Path(trace), head)
     with (
         deferred_interrupt() as interrupt,
-        Run.reopen(trace, code, portal, settings=set) as live,
+        Run.reopen(trace, code, portal, loader, set) as live,
         _placed(lambda: load(trace, code=code).scenario, workers, cluster) as place,
     ):
         if target is not None and target > live.tick:
@@ -174,15 +190,25 @@ def replay(
     code: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Summary:
-    """Recompute a run from tick 0, and raise Diverged at the first tick that differs."""
-    with opened(trace) as reading:
+    """Recompute a run from tick 0, and raise Diverged at the first tick that differs.
+
+    After an upgrade it begins with the last tick's epoch, or an earlier one that has this code.
+    """
+    with opened(trace, code) as reading:
         head = reading.head
         last = check_tick(reading, head.tick if to is None else to)
-        colony = snapshots.restore(reading.snapshot(0), loader_for(reading, code))
-        while colony.tick < last:
-            advance(colony, reading)
-            if progress:
-                progress(colony.tick, last)
+        loader = loader_for(reading, code)
+        epochs = [reading.epoch_of(last + (to is None))]
+        for earlier in reversed(reading.epochs[: epochs[0].number]):
+            if changed_code(earlier.provenance, loader):
+                break
+            epochs.insert(0, earlier)
+        for epoch in epochs:
+            colony, end = start_of(reading, loader, epoch), min(last, reading.last_tick_of(epoch))
+            while colony.tick < end:
+                advance(colony, reading)
+                if progress:
+                    progress(colony.tick, last)
     summary = Summary.of(reading.path, head)
     summary.tick, summary.digest, summary.metrics = (
         last,
@@ -202,4 +228,10 @@ def info(trace: PathLike) -> Info:
     with opened(trace) as reading:
         head, path = reading.head, reading.path
         size = sum(file.stat().st_size for file in (path, Path(f"{path}-wal")) if file.exists())
-        return Info.of(path, head, target=head.target, bytes=size, provenance=reading.provenance)
+        return Info.of(
+            path,
+            head,
+            target=head.target,
+            bytes=size,
+            provenance=reading.provenance,
+        )

@@ -51,7 +51,7 @@ def load(
         loader = Loader(Path.cwd() if path.parent == BUNDLED else path.parent)
     settings = parse_overrides(overrides)
     for key, value in settings.items():
-        _assign(table, key, value)
+        assign(table, key, value)
     table |= {key: value for key, value in (("seed", seed), ("ticks", ticks)) if value is not None}
     try:
         scenario = Scenario(table, loader)
@@ -141,7 +141,7 @@ def _home_of(config: Mapping[str, Any]) -> Path:
     return Path.cwd()
 
 
-def _assign(table: dict[str, Any], key: str, value: object) -> None:
+def assign(table: dict[str, Any], key: str, value: object) -> None:
     steps = key.split(".")
     inner: Any = table
     for depth, step in enumerate(steps, 1):

@@ -21,7 +21,8 @@ from ..runtime.values import Input, Message
 from ..runtime.view import freeze
 from ..traces import spares
 from ..traces.encoding import unpack
-from ..traces.errors import UsageError, WriteFailed
+from ..traces.errors import TickworkError, UsageError, WriteFailed
+from ..traces.reader import Trace
 from ..traces.records import (
     Action,
     Admitted,
@@ -35,7 +36,8 @@ from ..traces.records import (
 from ..traces.writer import Writer
 from . import provenance as provenances
 from .config import Loaded, Overrides, PathLike, parse_overrides
-from .recompute import colony_at, opened
+from .inheriting import Legacy
+from .recompute import colony_at, opened, ready_to_go_on
 from .summary import Summary
 
 if TYPE_CHECKING:
@@ -94,17 +96,19 @@ class Run:
         out: PathLike | None = None,
         portal: "BlockingPortal | None" = None,
         reuse: PathLike | None = None,
+        legacy: Legacy | None = None,
     ) -> Self:
         scenario = loaded.scenario
         provenance = provenances.describe(scenario)
         provenance.schedule = scenario.planned
+        provenance.inherited = legacy.source if legacy else None
         path = Path(out) if out is not None else fresh_path(loaded.name)
         writer = Writer.create(path, provenance, scenario.ticks)
         if reuse is not None:
             _take_replies(writer, reuse)
         run = cls(writer, provenance, scenario.loader, [], portal, scenario.endpoints)
         try:
-            run._found(scenario)
+            run._found(scenario, legacy)
         except (RunFailed, UsageError) as error:
             if not run._door.has_sent:  # nothing is lost, and the name is free for the next try
                 path.unlink()
@@ -121,8 +125,12 @@ class Run:
         portal: "BlockingPortal | None" = None,
         loader: Loader | None = None,
         settings: Overrides = (),
+        proven: bool = False,
     ) -> Self:
-        """`settings` name the oracles' endpoints, and change their limits and budgets."""
+        """`settings` name the oracles' endpoints, and change their limits and budgets.
+
+        `proven` says that `loader` holds the very classes that have been running this trace.
+        """
         with opened(path) as trace, contextlib.ExitStack() as on_error:
             trace.head  # noqa: B018
             endpoints = Endpoints(trace.provenance.config, trusted=False)
@@ -132,15 +140,16 @@ class Run:
             on_error.callback(writer.close)
             trace.refresh()
             provenance, last = trace.provenance, trace.head.tick
-            loader = loader or provenances.loader_for(trace, code)
+            loader = loader or provenances.find_code(trace, code)
             run = cls(writer, provenance, loader, trace.journal(), portal, endpoints)
             if last >= 0:
-                # Changed code must give the whole past too, or the trace would not replay.
-                changed = provenances.changed_code(provenance, loader)
-                run.colony = colony_at(trace, loader, last, 0 if changed else None)
+                run.colony = ready_to_go_on(trace, loader, proven)
                 run._snapshot_tick = trace.snapshot_tick(last)
                 run.colony.world.check_server(endpoints.server)
+            elif provenance.inherited:
+                raise UsageError(f"{path} was cut off before it had inherited; run it afresh")
             else:
+                provenances.check_behaviours(trace.path, provenance, loader)
                 scenario = Scenario(provenance.config, loader)
             on_error.pop_all()
         if last < 0:
@@ -150,7 +159,7 @@ class Run:
 
     def again(self) -> "Run":
         """This run, once closed, reopened with the same classes and endpoints."""
-        run = Run.reopen(self.path, None, self._portal, self.loader)
+        run = Run.reopen(self.path, None, self._portal, self.loader, proven=True)
         run.site.endpoints = self.site.endpoints
         return run
 
@@ -255,6 +264,11 @@ class Run:
                 except Exception as error:
                     raise blame(self.tick, f"publisher {publisher.name}", error) from error
 
+    @property
+    def writer(self) -> Writer:
+        """For compaction, between ticks."""
+        return self._writer
+
     def flush(self) -> None:
         """Commit the ticks so far, so that a reader of the trace sees them."""
         self._writer.flush()
@@ -273,9 +287,11 @@ class Run:
                 )
         return self._summary
 
-    def _found(self, scenario: Scenario) -> None:
+    def _found(self, scenario: Scenario, legacy: Legacy | None = None) -> None:
         try:
             self.colony = Colony.found(scenario, self._door)
+            if legacy:
+                legacy.bestow(self.colony)
             self._writer.append(self.colony.record, self.colony.metrics)
             self._snapshot()
             self._writer.flush()
@@ -336,6 +352,8 @@ class Run:
         if self._abandoned:
             with contextlib.suppress(WriteFailed):  # the first error is the one to report
                 self._writer.flush(status=self._abandoned[0], note=self._abandoned[1], usage=usage)
+            if self._abandoned[0] != "interrupted":
+                self._leave_snapshot()
             return
         if self._snapshot_tick < self.tick:
             self._snapshot()
@@ -348,6 +366,15 @@ class Run:
                 else "complete",
                 usage=usage,
             )
+
+    def _leave_snapshot(self) -> None:
+        """The abandoned tick has spoilt the colony, and an upgrade may come with this code gone."""
+        last = self._writer.head.tick
+        if last > self._snapshot_tick:
+            with contextlib.suppress(TickworkError), Trace(self.path) as trace:
+                if trace.snapshot_tick(last) < last:
+                    self._writer.add_snapshot(snapshots.take(colony_at(trace, self.loader, last)))
+                    self._writer.flush()
 
 
 def _take_replies(writer: Writer, source: PathLike) -> None:

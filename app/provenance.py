@@ -16,6 +16,7 @@ from .. import __version__
 from ..runtime.loader import Loader, file_hash
 from ..runtime.scenario import Scenario
 from ..traces.errors import UsageError
+from ..traces.reader import Trace
 from ..traces.records import FORMAT, Provenance
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -68,12 +69,34 @@ class Made(Protocol):
 
 
 def loader_for(trace: Made, code: str | os.PathLike[str] | None) -> Loader:
-    """A loader for the trace's model, held to `code` or the current folder."""
-    provenance = trace.provenance
+    """A loader for the trace's model, held to `code` or the current folder.
+
+    It has the rules of at least one of the trace's epochs.
+    """
+    loader, errors = find_code(trace, code), []
+    for provenance in _provenances(trace):
+        try:
+            check_behaviours(trace.path, provenance, loader)
+            return loader
+        except UsageError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _provenances(trace: Made) -> list[Provenance]:
+    """The latest first."""
+    if isinstance(trace, Trace):
+        return [epoch.provenance for epoch in reversed(trace.epochs)]
+    return [trace.provenance]
+
+
+def find_code(trace: Made, code: str | os.PathLike[str] | None) -> Loader:
+    """As `loader_for`, whatever has become of the rules."""
+    provenance, made = trace.provenance, _provenances(trace)
     fence = Path(code or Path.cwd()).resolve()
     if not fence.is_dir():
         raise UsageError(f"--code {code}: no such folder")
-    folders = [fence / provenance.model_folder, fence, trace.path.resolve().parent]
+    folders = [*(fence / each.model_folder for each in made), fence, trace.path.resolve().parent]
     places = [
         (folder, fence)
         for folder in folders
@@ -84,18 +107,20 @@ def loader_for(trace: Made, code: str | os.PathLike[str] | None) -> Loader:
         if beside.name in provenance.model_files:  # the script that is running made this trace
             places.insert(0, (beside.parent, beside.parent))
 
-    def fit(place: tuple[Path, Path]) -> int:
-        files = {place[0] / file: was for file, was in provenance.model_files.items()}
+    def fit(place: tuple[Path, Path], each: Provenance) -> int:
+        files = {place[0] / file: was for file, was in each.model_files.items()}
         return sum(1 + (file_hash(f) == was) for f, was in files.items() if _may_read(f, place[1]))
 
-    loader = Loader(*max(places, key=fit))
+    return Loader(*max(places, key=lambda place: [fit(place, each) for each in made]))
+
+
+def check_behaviours(path: Path, provenance: Provenance, loader: Loader) -> None:
     for reference, needed in provenance.behaviours.items():
         if (found := getattr(loader.resolve(reference), "behaviour", None)) != needed:
             raise UsageError(
-                f"{trace.path} needs version {needed} of the rules of {reference}, and this is "
+                f"{path} needs version {needed} of the rules of {reference}, and this is "
                 f"version {found}; it was made with Tickwork {provenance.versions['tickwork']}"
             )
-    return loader
 
 
 def changed_code(provenance: Provenance, loader: Loader) -> list[str]:

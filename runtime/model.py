@@ -35,6 +35,8 @@ class Kind(msgspec.Struct):
     setup_only: ClassVar[tuple[str, ...]] = ()
     #: Raise it when the rules change, and older traces will say which version they need.
     behaviour: ClassVar[int | None] = None
+    #: The fields that hold what an agent has learned, which `--inherit` takes from another trace.
+    heritable: ClassVar[tuple[str, ...]] = ()
 
     def validate(self) -> None:
         """Raise ValueError, starting with the field's name, if a setting is out of range."""

@@ -54,7 +54,7 @@ def restore(snapshot: Snapshot, loader: Loader) -> Colony:
     catalogue = Catalogue(loader)
     catalogue.restore(snapshot.types)
     try:
-        colony = _rebuild(snapshot, catalogue)
+        colony = rebuild(snapshot, unpack(snapshot.state), catalogue)
     except Unfit as error:
         raise UsageError(
             f"the snapshot of tick {snapshot.tick} does not fit today's classes: {error}"
@@ -66,8 +66,9 @@ def restore(snapshot: Snapshot, loader: Loader) -> Colony:
     return colony
 
 
-def _rebuild(snapshot: Snapshot, catalogue: Catalogue) -> Colony:
-    state, find = unpack(snapshot.state), catalogue.find
+def rebuild(snapshot: Snapshot, state: dict[str, Any], catalogue: Catalogue) -> Colony:
+    """`state` stands in for the snapshot's own, and nothing is checked against a digest."""
+    find = catalogue.find
     source = Source(snapshot.blobs, find)
     colony = Colony(
         fields_of(find(state["world_kind"])).load(state["world"], source), state["seed"], catalogue

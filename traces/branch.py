@@ -9,20 +9,28 @@ from .draft import Draft
 from .encoding import pack
 from .errors import Damaged, UsageError
 from .reader import PARTS_BYTES, Links, Trace
-from .records import Admitted, Effect, Inputs, Unfinished
+from .records import Admitted, Effect, Epoch, Inputs, Unfinished
 from .store import Row, Stream, record_id
 from .verify import Walk
 
 _NO_INPUTS = pack(Inputs())
 
 
-def copy_past(parent: Trace, tick: int, draft: Draft) -> bytes:
-    """Copy ticks 0 to `tick`, checked, and return the chain's head. Later damage is fine."""
+def copy_past(parent: Trace, tick: int, draft: Draft, onward: bool = True) -> bytes:
+    """Copy ticks 0 to `tick`, checked, and return the chain's head. Later damage is fine.
+
+    With `onward`, an upgrade straight after that tick is copied too.
+    """
     walk, chain = Walk(parent), b""
     try:
         for table, row in walk.rows(tick):
             if table == "blobs":
                 draft.add_blob(row)
+                continue
+            if (table == "epochs" or row.stream == Stream.START) and row.last >= tick + onward:
+                continue
+            if table == "epochs":
+                draft.add_epoch(parent.decode(row, Epoch, "an epoch"))
                 continue
             kept = _cut(parent, row, tick) if row.last > tick else row
             if row.stream == Stream.DIGESTS and row.last >= tick:

@@ -13,7 +13,7 @@ from . import store
 from .encoding import pack
 from .errors import UsageError, WriteFailed
 from .lock import Lock
-from .records import Head, Provenance, Snapshot, Unfinished
+from .records import Epoch, Head, Provenance, Snapshot, Unfinished
 from .store import Row, Stream, beside, record_id
 
 
@@ -29,6 +29,7 @@ class Draft:
             raise UsageError(f"cannot make the folder {path.parent}: {error.strerror}") from error
         self._tally = 0
         self._blobs: set[int] = set()
+        self._epoch: Epoch | None = None  # the latest, unless that is the first
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -40,7 +41,9 @@ class Draft:
             stack.push(self._explain)
             stack.callback(self.file.unlink, missing_ok=True)
             self._db = stack.enter_context(contextlib.closing(sqlite3.connect(self.file)))
-            self._db.executescript("PRAGMA journal_mode = MEMORY; BEGIN;" + store.SCHEMA)
+            self._db.executescript(
+                f"{store.SHRINKABLE}; PRAGMA journal_mode = MEMORY; BEGIN; {store.SCHEMA}"
+            )
             self._stack = stack.pop_all()
         return self
 
@@ -50,6 +53,15 @@ class Draft:
     def add_record(self, row: Row) -> None:
         store.put(self._db, "records", [row], "INSERT")
         self._tally ^= row.share
+
+    def add_epoch(self, epoch: Epoch, start: Snapshot | None = None) -> None:
+        """Without `start`, the caller copies that record."""
+        self._epoch, rows = epoch, [store.epoch_row(epoch)]
+        if start:
+            row, blobs = store.snapshot_rows(start, self._blobs, Stream.START)
+            store.put(self._db, "blobs", blobs)
+            rows.append(row)
+        self._tally ^= store.swap(self._db, (), rows)
 
     def add_blob(self, row: Row) -> None:
         store.put(self._db, "blobs", [row])
@@ -67,10 +79,14 @@ class Draft:
     def commit(
         self, provenance: Provenance, head: Head, journal: Iterable[Unfinished] = ()
     ) -> None:
-        """Make `file` a whole trace. A later commit replaces the provenance and the head."""
-        first = Row.seal(record_id(0, Stream.PROVENANCE), 0, pack(provenance))
-        head = msgspec.structs.replace(head, tally=self._tally ^ first.share)
-        store.put(self._db, "records", [first])
+        """Make `file` a whole trace. `provenance` is its last epoch's. It can be done again."""
+        row = (
+            store.epoch_row(msgspec.structs.replace(self._epoch, provenance=provenance))
+            if self._epoch
+            else Row.seal(record_id(0, Stream.PROVENANCE), 0, pack(provenance))
+        )
+        self._tally ^= store.swap(self._db, (), [row])
+        head = msgspec.structs.replace(head, tally=self._tally)
         store.put(self._db, "head", [Row.seal(0, head.tick, pack(head))])
         store.put_in_journal(self._db, journal)
         self._db.commit()

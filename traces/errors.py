@@ -21,6 +21,10 @@ class NotATrace(UsageError):
     """The file is missing, is something else, or has a format that this version cannot read."""
 
 
+class NeedsCode(UsageError):
+    """What was asked for must be recomputed, and the code that can do so is not at hand."""
+
+
 class Damaged(TickworkError):
     """A record is missing or altered. `sound_to` is the last good tick, or -1 if there is none."""
 

@@ -112,6 +112,13 @@ class History:
         self._trace = trace
         self._ticks: dict[int, Happenings] = {}
         self._bytes = 0
+        self._carried: dict[int, Happenings] = {}
+
+    def carried(self, tick: int) -> Happenings:
+        """The last tick before an upgrade, with its mail and outcomes as they were migrated."""
+        if tick not in self._carried:
+            self._carried = {tick: Happenings(self._trace.snapshot(tick, onward=True).record)}
+        return self._carried[tick]
 
     def __getitem__(self, tick: int) -> Happenings:
         if tick not in self._ticks:

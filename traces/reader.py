@@ -1,18 +1,21 @@
 """Reading a trace. Every record is checked as it is read, and no model code runs."""
 
+import collections
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import msgspec
 
 from . import store
-from .errors import Damaged
+from .errors import Damaged, NeedsCode
 from .records import (
+    DROPPED,
     Digests,
+    Epoch,
     Head,
     Measures,
     Provenance,
@@ -28,6 +31,8 @@ T = TypeVar("T")
 
 _OF_STREAM = f"id & {(1 << STREAM_BITS) - 1} = ?"
 PARTS_BYTES = 96
+RECOMPUTED_BYTES = 64 << 20  # of dropped events that stay in memory once they are recomputed
+_ENTRY_BYTES = 256
 
 
 class Links(msgspec.Struct):
@@ -53,6 +58,10 @@ class Trace:
         self.path = Path(path)
         self.db = store.connect(self.path, "ro")
         self._spans: dict[Stream, tuple[int, list[Any]]] = {}
+        #: Gives a tick's dropped events. Whoever can run the model's code sets it.
+        self.recompute: Callable[[int], bytes] | None = None
+        self._recomputed: collections.OrderedDict[int, bytes] = collections.OrderedDict()
+        self._recomputed_bytes = 0
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +74,7 @@ class Trace:
 
     def refresh(self) -> None:
         vars(self).pop("head", None)
+        vars(self).pop("epochs", None)
 
     @contextlib.contextmanager
     def held_still(self) -> Iterator[None]:
@@ -80,8 +90,27 @@ class Trace:
     def head(self) -> Head:
         return self.decode(self._one("head", "id = 0", (), "the head"), Head, "the head")
 
-    @functools.cached_property
+    @property
     def provenance(self) -> Provenance:
+        """Of the last epoch."""
+        return self.epochs[-1].provenance
+
+    @functools.cached_property
+    def epochs(self) -> list[Epoch]:
+        rows = self.rows("records", "id < 0 ORDER BY id DESC")
+        return [Epoch(0, -1, self.origin), *(self.decode(r, Epoch, "an epoch") for r in rows)]
+
+    def epoch_of(self, tick: int) -> Epoch:
+        """The epoch that made a tick, or that is going to."""
+        return next(epoch for epoch in reversed(self.epochs) if epoch.after < max(tick, 0))
+
+    def last_tick_of(self, epoch: Epoch) -> int:
+        later = self.epochs[epoch.number + 1 :]
+        return later[0].after if later else self.head.tick
+
+    @functools.cached_property
+    def origin(self) -> Provenance:
+        """Of the first epoch."""
         row = self._one("records", "id = ?", (record_id(0, Stream.PROVENANCE),), "the provenance")
         return self.decode(row, Provenance, "the provenance")
 
@@ -95,21 +124,64 @@ class Trace:
         return found
 
     def record(self, tick: int) -> TickRecord:
+        """A whole tick. Events that compaction has dropped are recomputed."""
+        record = self.stored(tick)
+        if record.packed_events != DROPPED:
+            return record
+        events = self._recomputed.get(tick) or (self.recompute and self.recompute(tick))
+        if not events:
+            raise NeedsCode(
+                f"{self.path} is compacted, so the events of tick {tick} must be recomputed; "
+                "read them through `tickwork.Timeline(path).trace`"
+            )
+        return msgspec.structs.replace(record, packed_events=events)
+
+    def remember(self, tick: int, events: bytes) -> None:
+        """Keep a tick's dropped events for a while. They have been checked against its digest."""
+        if tick not in self._recomputed:
+            self._recomputed[tick] = events
+            self._recomputed_bytes += len(events) + _ENTRY_BYTES
+            while self._recomputed_bytes > RECOMPUTED_BYTES:
+                self._recomputed_bytes -= len(self._recomputed.popitem(False)[1]) + _ENTRY_BYTES
+
+    def stored(self, tick: int) -> TickRecord:
+        """A tick as it is on disk, where its events may be DROPPED."""
         digests = self.digests(tick)
         inputs, events = self.section(Stream.INPUTS, tick), self.section(Stream.EVENTS, tick)
-        if digest(inputs) != digests.inputs or digest(events) != digests.events:
+        if digest(inputs) != digests.inputs or (events and digest(events) != digests.events):
             raise self.damage(f"tick {tick} does not match its digests")
         return TickRecord(tick, digests, inputs, events, self.section(Stream.MEASURES, tick))
 
     def records(self, first: int = 0, last: int | None = None) -> Iterator[TickRecord]:
         return map(self.record, range(first, (self.head.tick if last is None else last) + 1))
 
-    def snapshot(self, tick: int) -> Snapshot:
-        """The latest snapshot at or before `tick`."""
-        return self.open_snapshot(self._latest(Stream.SNAPSHOT, tick))
+    def snapshot(self, tick: int, onward: bool = False) -> Snapshot:
+        """The latest snapshot at or before `tick`, in the form that the tick's epoch gave it.
+
+        With `onward` it is the next tick's epoch, which differs if there was an upgrade between.
+        """
+        row, epoch = self._latest(Stream.SNAPSHOT, tick), self.epoch_of(tick + onward)
+        if row.first <= epoch.after:
+            id = record_id(epoch.after, Stream.START)
+            row = self._one("records", "id = ?", (id,), f"the start of epoch {epoch.number}")
+        return self.open_snapshot(row)
 
     def snapshot_tick(self, tick: int) -> int:
         return self._latest(Stream.SNAPSHOT, tick).first
+
+    def snapshot_ticks(self, first: int, last: int) -> list[int]:
+        query = f"SELECT id FROM records WHERE id BETWEEN ? AND ? AND {_OF_STREAM}"
+        ids = record_id(first, Stream.SNAPSHOT), record_id(last, Stream.SNAPSHOT)
+        return [
+            id >> STREAM_BITS for (id,) in self._query("records", query, (*ids, Stream.SNAPSHOT))
+        ]
+
+    def span_row(self, stream: Stream, tick: int) -> Row:
+        """The record of a stream that holds `tick`."""
+        row = self._latest(stream, tick)
+        if row.last < tick:
+            raise self.damage(f"the {stream.name.lower()} record for tick {tick} is missing")
+        return row
 
     def next_snapshot_tick(self, tick: int) -> int | None:
         """The first tick from `tick` on that has a snapshot."""
@@ -132,7 +204,10 @@ class Trace:
     def open_snapshot(self, row: Row) -> Snapshot:
         what = f"the snapshot of tick {row.first}"
         snapshot = self.decode(row, Snapshot, what)
-        if snapshot.tick != row.first or snapshot.record.digests != self.digests(row.first):
+        own, recorded = snapshot.record.digests, self.digests(row.first)
+        # A migration changes the state and the mail in flight, and leaves the chain as it was.
+        fits = own.chain == recorded.chain if row.stream == Stream.START else own == recorded
+        if snapshot.tick != row.first or not fits:
             raise self.damage(f"{what} belongs to another run")
         snapshot.blobs = {name: self.blob(name, what)[1] for name in snapshot.blobs}
         return snapshot
@@ -224,10 +299,8 @@ class Trace:
     def _at(self, stream: Stream, tick: int) -> Any:
         first, span = self._spans.get(stream, (0, []))
         if not first <= tick < first + len(span):
-            row = self._latest(stream, tick)
+            row = self.span_row(stream, tick)
             first, span = self._spans[stream] = row.first, self.open_span(row)
-            if tick >= first + len(span):
-                raise self.damage(f"the {stream.name.lower()} record for tick {tick} is missing")
         return span[tick - first]
 
     def open_span(self, row: Row) -> list[Any]:

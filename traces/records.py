@@ -31,6 +31,8 @@ class Head(Record):
     metrics: dict[str, int | float] = {}
     usage: dict[str, int] = {}  # what this trace has bought from outside, such as tokens
     successor: str = ""  # the file beside it in which a service went on after a rewind
+    compacted: dict[int, int] = {}  # by epoch, the last tick that compaction has dealt with
+    thinned: int = 0  # how many snapshots it has dropped since the last that it kept
     tally: int = 0  # the exclusive-or of all records' checksums, so that a missing one shows
 
 
@@ -73,7 +75,7 @@ class Inputs(Record):
 
 
 class Parent(Record):
-    """The trace that a fork branched from, and the last tick that they share."""
+    """A tick of another trace: the last that a fork shares, or the one inherited from."""
 
     file: str  # its name, without the folder
     tick: int
@@ -96,6 +98,17 @@ class Provenance(Record):
     model_folder: str  # relative to where the run began, or else to the top of the model's files
     schedule: dict[int, list[Admitted]] = {}  # inputs that were fixed beforehand, by tick
     parent: Parent | None = None
+    inherited: Parent | None = None  # where the founders' learned state came from
+
+
+class Epoch(Record):
+    """The ticks that one version of the code and config made. An upgrade begins the next."""
+
+    number: int
+    after: int  # the last tick of the epoch before, or -1
+    provenance: Provenance
+    changed: list[str] = []  # the files and config keys that differ from the epoch before
+    migrated: list[str] = []  # the classes whose `migrate` ran
 
 
 class Unfinished(Record):
@@ -200,6 +213,9 @@ class Digests(msgspec.Struct, frozen=True, gc=False):
 
 
 BEFORE_TICK_0 = bytes(32)
+
+#: Stands for the events of a tick that compaction has dropped.
+DROPPED = b""
 
 
 def digest(data: bytes | memoryview) -> bytes:

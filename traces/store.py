@@ -12,7 +12,7 @@ from blake3 import blake3
 
 from .encoding import pack
 from .errors import NotATrace, WriteFailed
-from .records import FORMAT, Effect, Snapshot, Unfinished
+from .records import FORMAT, Effect, Epoch, Snapshot, Unfinished
 
 APPLICATION_ID = 0x5469_636B  # "Tick"
 MAX_RECORD_BYTES = 1 << 31  # unpacked
@@ -20,6 +20,9 @@ STREAM_BITS = 4
 
 #: What SQLite raises on a damaged file. It quotes broken text, and believes broken lengths.
 UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
+
+#: Lets a trace give pages back while it is being written, with no need of room for a copy.
+SHRINKABLE = "PRAGMA auto_vacuum = INCREMENTAL"
 
 TABLES = [
     f"CREATE TABLE {name:<7} (id INTEGER PRIMARY KEY, last INTEGER, checksum BLOB, data BLOB)"
@@ -39,10 +42,16 @@ class Stream(enum.IntEnum):
     EVENTS = 3
     MEASURES = 4
     SNAPSHOT = 5
+    START = 6  # the same tick's snapshot after an upgrade, from which the next epoch runs
 
 
 def record_id(first_tick: int, stream: Stream) -> int:
     return first_tick << STREAM_BITS | stream
+
+
+def epoch_id(after: int) -> int:
+    """Below all other records, so that one short search finds every epoch."""
+    return -1 - after
 
 
 def hashed_id(name: bytes) -> int:
@@ -108,17 +117,48 @@ def put_in_journal(db: sqlite3.Connection, entries: Iterable[Unfinished]) -> Non
     put(db, "journal", rows)
 
 
-def snapshot_rows(snapshot: Snapshot, known_blobs: set[int]) -> tuple[Row, list[Row]]:
+def epoch_row(epoch: Epoch) -> Row:
+    return Row.seal(epoch_id(epoch.after), epoch.after, pack(epoch))
+
+
+def snapshot_rows(
+    snapshot: Snapshot, known_blobs: set[int], stream: Stream = Stream.SNAPSHOT
+) -> tuple[Row, list[Row]]:
     """Its record, and those of its blobs that are new, which become known."""
     named = {hashed_id(name): blob for name, blob in snapshot.blobs.items()}
     blobs = [Row.seal(id, 0, blob) for id, blob in named.items() if id not in known_blobs]
     known_blobs.update(named)
     bare = msgspec.structs.replace(snapshot, blobs=dict.fromkeys(snapshot.blobs, b""))
-    return Row.seal(record_id(snapshot.tick, Stream.SNAPSHOT), snapshot.tick, pack(bare)), blobs
+    return Row.seal(record_id(snapshot.tick, stream), snapshot.tick, pack(bare)), blobs
 
 
 def put(db: sqlite3.Connection, table: str, rows: Iterable[Row], verb: str = "REPLACE") -> None:
     db.executemany(f"{verb} INTO {table} VALUES (?, ?, ?, ?)", rows)
+
+
+def swap(db: sqlite3.Connection, gone: Iterable[int], rows: list[Row]) -> int:
+    """Delete some records and put others, in place of any with their ids.
+
+    Returns the change to the tally. Deleting first lets SQLite join the pages that empty.
+    """
+    change = 0
+    for id in sorted({*gone, *(row.id for row in rows)}):
+        for (checksum,) in db.execute("SELECT checksum FROM records WHERE id = ?", (id,)):
+            change ^= Row(id, 0, checksum, b"").share
+        db.execute("DELETE FROM records WHERE id = ?", (id,))
+    put(db, "records", sorted(rows), "INSERT")
+    for row in rows:
+        change ^= row.share
+    return change
+
+
+def size(db: sqlite3.Connection) -> int:
+    """The bytes in use. Recent pages are still in the log, so the file itself grows in jumps."""
+    pages, free, each = (
+        db.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * each)
 
 
 def explain(error: sqlite3.Error) -> str:

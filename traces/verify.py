@@ -6,8 +6,8 @@ import numpy as np
 
 from .errors import Damaged
 from .reader import PARTS_BYTES, Links, Trace
-from .records import BEFORE_TICK_0, Head, Snapshot, digest
-from .store import Row, Stream
+from .records import BEFORE_TICK_0, DROPPED, Epoch, Head, Snapshot, digest
+from .store import Row, Stream, epoch_id
 
 _SPAN = (Stream.DIGESTS, Stream.INPUTS, Stream.EVENTS, Stream.MEASURES)
 
@@ -35,18 +35,23 @@ class Walk:
         self._snapshot = -1  # the latest one's tick
         self._blobs: set[bytes] = set()
         self._tally = 0
+        self._epochs = 0
 
     def rows(self, until: int | None = None) -> Iterator[tuple[str, Row]]:
         """Each table's name and row once it has proved sound, for records that begin by `until`."""
         trace, span = self.trace, list[Row]()
-        trace.provenance  # noqa: B018
+        trace.origin  # noqa: B018
         for row in trace.rows_after(-1):
             if until is not None and row.first > until <= self.last:
                 return
             self._tally ^= row.share
             if row.stream == Stream.SNAPSHOT and not span:
                 yield from self._check_snapshot(row)
-            elif row.id:
+            elif row.stream == Stream.START and not span:
+                yield from self._check_epoch(row)
+            elif not row.id:
+                yield "records", row
+            else:
                 if (row.first, row.stream) != (self.last + 1, _SPAN[len(span)]):
                     raise trace.damage(f"a record for tick {self.last + 1} is missing")
                 span.append(row)
@@ -61,6 +66,9 @@ class Walk:
         trace, head = self.trace, self.trace.head
         if (head.tick, head.digest) != (self.last, self._heads[-1]):
             raise trace.damage(f"it should reach tick {head.tick}, and stops at {self.last}")
+        if len(trace.epochs) != self._epochs + 1:
+            self.sound_to = min(self.sound_to, trace.epochs[self._epochs + 1].after - 1)
+            raise trace.damage(f"the start of epoch {self._epochs + 1} is missing")
         if head.tally != self._tally:
             raise trace.damage("a snapshot is missing")
         trace.journal()
@@ -77,6 +85,20 @@ class Walk:
             f"and `tickwork fork` with --at {self.sound_to} rescues that part.",
             self.sound_to,
         )
+
+    def _check_epoch(self, start: Row) -> Iterator[tuple[str, Row]]:
+        trace, what = self.trace, f"the upgrade after tick {start.first}"
+        self._epochs += 1
+        self.sound_to = min(self.sound_to, start.first - 1)
+        rows = list(trace.rows("records", "id = ?", (epoch_id(start.first),)))
+        if not rows or self._snapshot != start.first:
+            raise trace.damage(f"a record of {what} is missing")
+        epoch = trace.decode(rows[0], Epoch, what)
+        if (epoch.number, epoch.after) != (self._epochs, start.first):
+            raise trace.damage(f"a record of an upgrade before tick {start.first} is missing")
+        self._tally ^= rows[0].share
+        yield from self._check_snapshot(start)
+        yield "epochs", rows[0]
 
     def _check_snapshot(self, row: Row) -> Iterator[tuple[str, Row]]:
         trace, what = self.trace, f"the snapshot of tick {row.first}"
@@ -110,8 +132,12 @@ class Walk:
         }:
             raise trace.damage(f"the chain breaks at tick {first.first}")
         stored = np.frombuffer(links.parts, np.uint8).reshape(len(heads), 3, -1)
-        for part, section in enumerate((inputs, events)):
-            if _digests(section) != stored[:, part].tobytes():
+        kept = [n for n, packed in enumerate(events) if packed != DROPPED]
+        for section, digests in (
+            (inputs, stored[:, 0]),
+            ([events[n] for n in kept], stored[kept, 1]),
+        ):
+            if _digests(section) != digests.tobytes():
                 raise trace.damage(
                     f"ticks {first.first} to {first.last} do not match their digests"
                 )

@@ -16,7 +16,16 @@ from .encoding import pack
 from .errors import WriteFailed
 from .lock import Lock
 from .reader import Links, Trace
-from .records import BEFORE_TICK_0, Effect, Head, Provenance, Snapshot, TickRecord, Unfinished
+from .records import (
+    BEFORE_TICK_0,
+    Effect,
+    Epoch,
+    Head,
+    Provenance,
+    Snapshot,
+    TickRecord,
+    Unfinished,
+)
 from .store import Row, Stream, explain, journal_id, put, put_in_journal, record_id, snapshot_rows
 
 # Pure ticks can be recomputed, so they are committed in groups, bounded to keep seeking quick.
@@ -118,6 +127,45 @@ class Writer:
         self.head, self._bytes, self._due = head, 0, time.monotonic() + GROUP_SECONDS
         self._ticks, self._rows, self._blobs, self._settled = [], [], [], []
         self._group_ticks = min(GROUP_TICKS, max(FIRST_GROUP_TICKS, head.tick // 4))
+
+    def begin_epoch(self, epoch: Epoch, start: Snapshot, journal: Iterable[Unfinished]) -> None:
+        """All at once. It takes the place of an epoch that began at this tick and had no ticks."""
+        self.flush()
+        row, blobs = snapshot_rows(start, self._known_blobs, Stream.START)
+        with self._revising((), [store.epoch_row(epoch), row]) as db:
+            put(db, "blobs", blobs)
+            put_in_journal(db, journal)
+
+    def thin(
+        self, gone: list[int], rows: list[Row], compacted: dict[int, int], thinned: int
+    ) -> None:
+        """Delete and replace old records, all at once, and give the pages back."""
+        with self._revising(gone, rows, compacted=self.head.compacted | compacted, thinned=thinned):
+            pass
+        with self._mutex, self._writing():
+            self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
+
+    def repack(self) -> None:
+        """Close the gaps inside pages too. It is one transaction, and needs room for a copy."""
+        with self._mutex, self._writing():
+            self._db.executescript(f"{store.SHRINKABLE}; VACUUM")
+
+    def size(self) -> int:
+        """In bytes, once the log is folded in."""
+        with self._mutex, self._writing():
+            return store.size(self._db)
+
+    @contextlib.contextmanager
+    def _revising(
+        self, gone: Iterable[int], rows: list[Row], **changes: Any
+    ) -> Iterator[sqlite3.Connection]:
+        with self._mutex:
+            with self.transaction(durable=True) as db:
+                tally = self.head.tally ^ store.swap(db, gone, rows)
+                head = msgspec.structs.replace(self.head, tally=tally, **changes)
+                put(db, "head", [Row.seal(0, head.tick, pack(head))])
+                yield db
+            self.head = head
 
     def journal(self, entries: Iterable[Unfinished], usage: dict[str, int] | None = None) -> None:
         """Store entries durably. Each is dropped when the tick that it enters is committed."""

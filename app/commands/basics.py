@@ -18,6 +18,12 @@ Workers = Annotated[
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Or over the workers of a Dask scheduler.")
 ]
+Inherit = Annotated[
+    str | None, typer.Option(metavar="TRACE", help="Start with what its agents have learned.")
+]
+Upgrade = Annotated[
+    bool, typer.Option("--upgrade", help="Go on under changed code or settings, in a new epoch.")
+]
 
 
 @app.command()
@@ -37,6 +43,7 @@ def run(
     reuse: Annotated[
         str | None, typer.Option(metavar="TRACE", help="Ask only for replies that this lacks.")
     ] = None,
+    inherit: Inherit = None,
     workers: Workers = None,
     cluster: Cluster = None,
     code: Code = None,
@@ -56,6 +63,7 @@ def run(
         code=code,
         actions=actions,
         reuse=reuse,
+        inherit=inherit,
         workers=workers,
         cluster=cluster,
     )
@@ -68,8 +76,12 @@ def resume(
     sets: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="KEY=VALUE", help="An oracle's endpoint or budget, or a server."
+            "--set", metavar="KEY=VALUE", help="An endpoint or budget; with --upgrade, any key."
         ),
+    ] = None,
+    upgrade: Upgrade = False,
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="With --upgrade, the new config.")
     ] = None,
     workers: Workers = None,
     cluster: Cluster = None,
@@ -86,6 +98,8 @@ def resume(
         ticks=ticks,
         set=sets or (),
         code=code,
+        upgrade=upgrade,
+        config=config,
         workers=workers,
         cluster=cluster,
     )
@@ -173,6 +187,8 @@ def info(trace: TracePath, as_json: Json = False) -> None:
     }
     if made.parent:
         rows["forked from"] = f"{made.parent.file} at tick {made.parent.tick}"
+    if made.inherited:
+        rows["inherited from"] = f"{made.inherited.file} at tick {made.inherited.tick}"
     say_table(str(found.trace), rows)
     if found.metrics:
         say_table("Metrics", _metrics(found))

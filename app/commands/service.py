@@ -8,6 +8,7 @@ import typer
 
 from ..cli import app
 from ..output import Code, Json, Sets, Ticks, TracePath, say, say_json, say_table
+from .basics import Inherit, Upgrade
 
 Host = Annotated[str, typer.Option(metavar="H", help="The address to listen on.")]
 Port = Annotated[int, typer.Option(metavar="P", help="0 takes any free port.")]
@@ -29,6 +30,11 @@ def serve(
     stall: Annotated[
         float, typer.Option(metavar="SECONDS", help="A longer tick fails /healthz.")
     ] = 60,
+    upgrade: Upgrade = False,
+    inherit: Inherit = None,
+    max_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Compact the trace to stay under, say, 20GB.")
+    ] = None,
     code: Code = None,
     as_json: Json = False,
 ) -> None:
@@ -50,6 +56,9 @@ def serve(
         host=host,
         port=port,
         stall_seconds=stall,
+        upgrade=upgrade,
+        inherit=inherit,
+        max_size=max_size,
         code=code,
         ready=lambda link: _announce(link, as_json),
     )

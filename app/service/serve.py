@@ -5,22 +5,22 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ...runtime.oracle_config import is_endpoint_key
 from ...runtime.scenario import MAX_TICKS, whole_number
-from ...traces.encoding import pack
 from ...traces.errors import TickworkError, UsageError
-from ...traces.reader import Trace
+from .. import inheriting, upgrading
 from ..calls import deferred_interrupt
-from ..config import Config, Loaded, Overrides, PathLike, load, parse_overrides
+from ..config import Config, Overrides, PathLike, load
 from ..extras import need
 from ..live import Run
 from ..provenance import code_root
+from ..recompute import check_code
 from ..summary import Summary
 from ..viewer.frames import frame_of
 from . import siblings
 from .branches import Branches
+from .budget import Budget, parse_size
 from .driver import MAX_RATE, Driver
 from .stream import Stream
 
@@ -49,13 +49,17 @@ def serve(
     host: str = HOST,
     port: int = PORT,
     stall_seconds: float = STALL_SECONDS,
+    upgrade: bool = False,
+    inherit: PathLike | None = None,
+    max_size: int | str | None = None,
     code: PathLike | None = None,
     ready: Ready = print,
     stop: threading.Event | None = None,
 ) -> Summary:
     """Run a colony until Ctrl-C, `stop` or tick `ticks`. If `out` exists, go on with it.
 
-    `rate` is in ticks a second, and None is flat out.
+    `rate` is in ticks a second, and None is flat out. Changed code or settings need `upgrade`.
+    `inherit` serves only a new colony. `max_size` is in bytes, or a text such as "20GB".
     """
     _need_extra()
     from . import health, steering, web
@@ -64,15 +68,23 @@ def serve(
         raise UsageError(f"the rate must be above 0 and at most {MAX_RATE:,} ticks a second")
     if ticks is not None:
         whole_number("ticks", ticks, 0, MAX_TICKS)
+    limit = None if max_size is None else parse_size(max_size)
     with (
         deferred_interrupt(stop) as interrupt,
         contextlib.closing(web.Address(host, port)) as address,
     ):
-        run = _open(config, Path(out), seed, set, code)
-        with run:
+        if Path(out).exists():
+            run = _go_on(config, siblings.current(Path(out)), seed, set, code, upgrade)
+        else:
+            config = "colony" if config is None else config
+            loaded = load(config, seed, None, set, code)
+            run = Run.begin(loaded, out, legacy=inheriting.legacy(config, inherit))
+        with run, contextlib.ExitStack() as stack:
             run.aim_at(None)
             driver, stream = Driver(run, rate, paused), Stream(frame_of)
             driver.watchers.append(stream.publish)
+            if limit is not None:
+                driver.watchers.append(stack.enter_context(contextlib.closing(Budget(limit))).look)
             watch = health.Health(driver, stall_seconds)
             branches = Branches(driver.committed_path, code or code_root(run.loader))
             with (
@@ -87,6 +99,7 @@ def serve(
                     driver.loop(interrupt, ticks)
                 finally:
                     stream.closing = True
+                    stack.close()  # a reader would keep the trace from becoming one file
                     driver.stop()
     summary = driver.run.close()
     log.info("Stopped", extra={"tick": summary.tick, "digest": summary.digest})
@@ -108,7 +121,8 @@ def view(
 
     branches = Branches(lambda: Path(trace), code)
     with branches.timeline(0) as timeline:
-        timeline.show(0)  # a trace whose code is not here is refused now, and not in the page
+        # A trace whose code is not here is refused now, and not in the page.
+        check_code(timeline.trace, timeline.seeker.loader)
     with (
         deferred_interrupt(stop) as interrupt,
         contextlib.closing(web.Address(host, port)) as address,
@@ -124,42 +138,20 @@ def _need_extra() -> None:
         need(module, "service", "serving")
 
 
-def _open(
-    config: Config | None, out: Path, seed: int | None, overrides: Overrides, code: PathLike | None
+def _go_on(
+    config: Config | None,
+    path: Path,
+    seed: int | None,
+    overrides: Overrides,
+    code: PathLike | None,
+    upgrade: bool,
 ) -> Run:
-    if not out.exists():
-        return Run.begin(
-            load("colony" if config is None else config, seed, None, overrides, code), out
-        )
-    path = siblings.current(out)
-    loaded = load(path if config is None else config, seed, None, overrides, code)
-    with Trace(path) as trace:
-        if differing := differences(trace.provenance.config, loaded):
-            raise UsageError(f"the config disagrees with {path} in {', '.join(differing[:8])}")
-    endpoints = {
-        key: value for key, value in parse_overrides(overrides).items() if is_endpoint_key(key)
-    }
-    run = Run.reopen(path, loader=loaded.scenario.loader, settings=endpoints)
+    settle = upgrading.upgrade if upgrade else upgrading.unchanged
+    scenario = settle(path, config, seed, overrides, code)
+    run = Run.reopen(path, loader=scenario.loader, settings=scenario.endpoints.named())
     if config is not None:  # the user has named it, so its endpoints can be trusted
-        run.site.endpoints = loaded.scenario.endpoints
+        run.site.endpoints = scenario.endpoints
     return run
-
-
-def differences(recorded: dict[str, Any], loaded: Loaded) -> list[str]:
-    """The keys that differ and could reach an outcome."""
-    was, now = dict(_flat(recorded)), dict(_flat(loaded.scenario.resolved()))
-    keys = [key for key in was | now if key != "ticks" and not is_endpoint_key(key)]
-    return [key for key in keys if was.get(key) != now.get(key)]
-
-
-def _flat(table: Any, prefix: str = "") -> Iterator[tuple[str, bytes]]:
-    for key, value in table.items():
-        if not prefix and key == "agents":
-            value = dict(enumerate(value))
-        if isinstance(value, dict) and (not prefix or prefix in ("agents.", "oracles.")):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", pack(value)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,12 @@ import msgspec
 
 from ...traces.plain import printable
 
-_CUTS = {"depth": " ...", "limit": " ...", "repeat": " (its causes are shown elsewhere)"}
+_CUTS = {
+    "depth": " ...",
+    "limit": " ...",
+    "repeat": " (its causes are shown elsewhere)",
+    "epoch": " (its causes need the code of an earlier epoch)",
+}
 
 
 class Cause(msgspec.Struct):
@@ -21,7 +26,7 @@ class Cause(msgspec.Struct):
     text: str
     data: Any = None
     causes: list["Cause"] = []
-    cut: Literal["depth", "limit", "repeat"] | None = None  # why its causes are not here
+    cut: Literal["depth", "limit", "repeat", "epoch"] | None = None  # why its causes are not here
 
     def walk(self) -> Iterator["Cause"]:
         """This and all under it, from the top down."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...runtime import snapshots
-from ...traces.diff import record_difference, state_difference
-from ...traces.errors import Damaged, TickworkError
+from ...traces.diff import Difference, record_difference, state_difference
+from ...traces.errors import Damaged, NeedsCode, TickworkError
 from ...traces.plain import plain
 from ...traces.reader import Trace
 from ...traces.records import Provenance, Snapshot
@@ -23,7 +23,9 @@ def diff(
 
     Model code runs only if that is a state which no snapshot holds, and `recompute` allows it.
     """
-    with opened(left) as a, opened(right) as b:
+    with opened(left, code) as a, opened(right, code) as b:
+        if not recompute:
+            a.recompute = b.recompute = None
         ends = [check_tick(trace, trace.head.tick) for trace in (a, b)]
         shared = min(ends)
         report = Comparison(left=str(left), right=str(right))
@@ -40,13 +42,28 @@ def diff(
             )
             return report
         report.diverged_at = tick
-        report.difference = record_difference(a.record(tick), b.record(tick), queue_of(a, tick))
-        if report.difference is None:
+        made = a.epoch_of(tick).provenance, b.epoch_of(tick).provenance
+        report.changed_code, report.config = _changed_files(*made), _changed_keys(*made)
+        try:
+            report.difference = _record_difference(a, b, tick)
+        except NeedsCode as error:
+            why = str(error).removesuffix(".") if recompute else "recomputing was turned off"
+            report.note = f"The events of tick {tick} differ, but were not compared: {why}."
+        if report.difference is None and not report.note:
             _compare_states(report, [_States(t, tick, code, recompute) for t in (a, b)], tick)
         report.metrics = parted(
             {t: (a.metrics(t), b.metrics(t)) for t in sample_ticks(tick, shared)}
         )
         return report
+
+
+def _record_difference(a: Trace, b: Trace, tick: int) -> Difference | None:
+    left, right = a.stored(tick), b.stored(tick)
+    if left.digests.inputs != right.digests.inputs:
+        return record_difference(left, right)
+    if left.digests.events == right.digests.events:
+        return None
+    return record_difference(a.record(tick), b.record(tick), queue_of(a, tick))
 
 
 class _States:

@@ -129,7 +129,7 @@ def queue_of(trace: Trace, tick: int) -> Ranks:
     def places(ids: Ints) -> Words:
         snapshot = trace.snapshot(tick)
         # One of this very tick lacks those that died in it.
-        snapshot = trace.snapshot(tick - 1) if snapshot.tick == tick > 0 else snapshot
+        snapshot = trace.snapshot(tick - 1, onward=True) if snapshot.tick == tick > 0 else snapshot
         state = unpack(snapshot.state)
         seed, keys = state["seed"], {slot[0]: slot[1] for slot in state["actors"]}
         for cohort in state["cohorts"].values():

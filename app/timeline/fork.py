@@ -33,10 +33,11 @@ from ...traces.records import (
     Unfinished,
 )
 from .. import provenance as provenances
+from .. import upgrading
 from ..calls import Progress, deferred_interrupt, drive
 from ..config import Overrides, PathLike, parse_overrides
 from ..live import Publisher, Run, fresh_path
-from ..recompute import advance, colony_at, opened
+from ..recompute import advance, colony_at, epochs_explained, opened
 from ..summary import Summary
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def fork(
     set: Overrides = (),
     inputs: Injected = (),
     code: PathLike | None = None,
+    upgrade: bool = False,
     publishers: Iterable[Publisher] = (),
     progress: Progress | None = None,
     portal: "BlockingPortal | None" = None,
@@ -65,12 +67,13 @@ def fork(
 
     `set` and `inputs` enter at tick `at + 1`. The parent's later actions and settings carry over,
     and so do the results of the effects that are asked for again. An oracle is called only once
-    `set` names its endpoint.
+    `set` names its endpoint. With `upgrade`, the fork goes on under today's code in a new epoch.
     """
     with deferred_interrupt() as interrupt:
         with opened(trace) as parent:
-            loader = provenances.loader_for(parent, code)
-            plan = _Fork(parent, loader, at, set, inputs)
+            find = provenances.find_code if upgrade else provenances.loader_for
+            loader = find(parent, code)
+            plan = _Fork(parent, loader, at, set, inputs, upgrade=upgrade)
             path = plan.write(out, ticks)
         live = Run.reopen(path, None, portal, loader, plan.endpoints)
         return drive(live, interrupt, publishers, progress)
@@ -112,13 +115,21 @@ class _Fork:
         overrides: Overrides,
         injected: Injected,
         carry: bool = True,
+        upgrade: bool = False,
     ) -> None:
         self.parent, self.loader, self.carry = parent, loader, carry
         self.at = whole_number("the tick to fork at", at, 0, MAX_TICKS)
         self.settings, self.injected = parse_overrides(overrides), list(injected)
         #: The settings that reach no outcome, and so are no inputs.
         self.endpoints = {k: self.settings.pop(k) for k in [*self.settings] if is_endpoint_key(k)}
-        self.changed = provenances.changed_code(parent.provenance, loader)
+        self.upgrade = upgrade
+        before, after = (parent.epoch_of(tick) for tick in (self.at, self.at + 1))
+        old, new = (provenances.changed_code(e.provenance, loader) for e in (before, after))
+        # An upgrade straight after the tick is kept, unless this is the code from before it. A
+        # fork that upgrades does so afresh, which is how a faulty migration is done again.
+        self.onward = not upgrade and (bool(old) or not new)
+        self.epoch, self.changed = (after, new) if self.onward else (before, old)
+        self.made = self.epoch.provenance
 
     def write(self, out: PathLike | None, ticks: int | None, ring: Iterable[Snapshot] = ()) -> Path:
         parent, at = self.parent, self.at
@@ -127,16 +138,22 @@ class _Fork:
         path = Path(out) if out is not None else fresh_path("fork")
         with Draft(path) as draft:
             with parent.held_still():
-                chain = branch.copy_past(parent, at, draft)
+                chain = branch.copy_past(parent, at, draft, self.onward)
                 future = branch.future(parent, at)
             target = self._target(future) if ticks is None else ticks
             head = Head(at, chain, target)
-            draft.commit(parent.provenance, head)
+            with contextlib.suppress(Damaged):
+                thinned = parent.head.compacted.items()
+                head.compacted = {n: min(t, at) for n, t in thinned if n <= self.epoch.number}
+            schedule = self._schedule(future)
+            draft.commit(msgspec.structs.replace(self.made, schedule=schedule), head)
+            if self.upgrade and self._begin_epoch(draft):
+                draft.commit(self.made, head)
+                schedule = self.made.schedule
             colony = self._colony(draft, ring)
             head.metrics = colony.metrics
             server = self._server(colony)
             journal = self._hand_over(future, colony, draft)
-            schedule = future.schedule if self.carry else {}
             if added := self._changes(colony, schedule.get(at + 1, [])):
                 schedule.setdefault(at + 1, []).extend(added)
             draft.commit(self._provenance(chain, schedule, server), head, journal)
@@ -156,23 +173,43 @@ class _Fork:
         except Damaged:
             return max(self.parent.provenance.config.get("ticks") or 0, future.last)
 
+    def _schedule(self, future: branch.Future) -> dict[int, list[Admitted]]:
+        """What came after the parent's next upgrade was meant for other code, or other settings."""
+        later = self.parent.epochs[self.epoch.number + 1 :]
+        schedule = future.schedule if self.carry else {}
+        kept = {t: items for t, items in schedule.items() if not later or t <= later[0].after}
+        if len(kept) < len(schedule):
+            log.warning("inputs after the upgrade at tick %d do not carry over", later[0].after)
+        return kept
+
+    def _begin_epoch(self, draft: Draft) -> bool:
+        """The new settings are then a part of the epoch's config, and not inputs."""
+        named, self.settings = self.settings, {}
+        scenario = upgrading.amended(self.made.config, self.loader, None, named)
+        with Trace(draft.file) as past:
+            past.path = self.parent.path  # for messages
+            plan = upgrading.prepare(past, self.at, scenario, named, insist=True)
+        if plan:
+            if plan.last:
+                draft.add_snapshot(plan.last)
+            draft.add_epoch(plan.epoch, plan.start)
+            self.made, self.changed = plan.epoch.provenance, []
+        return plan is not None
+
     def _colony(self, draft: Draft, ring: Iterable[Snapshot]) -> Colony:
         """From the copy, since a search in a damaged parent can fail where a walk does not."""
         with Trace(draft.file) as past:
             past.path = self.parent.path  # for messages
             stored = past.snapshot_tick(self.at)
             recent = [snapshot for snapshot in ring if stored <= snapshot.tick <= self.at]
-            # Changed code must give the whole past too, or the fork would not replay.
-            start = (
-                past.snapshot(0)
-                if self.changed
-                else recent[-1]
-                if recent
-                else past.snapshot(stored)
-            )
-            colony = snapshots.restore(start, self.loader)
-            while colony.tick < self.at:
-                advance(colony, past)
+            if recent and not self.changed:
+                colony = snapshots.restore(recent[-1], self.loader)
+                while colony.tick < self.at:
+                    advance(colony, past)
+            else:
+                # Changed code must give its epoch's whole past too, or the fork would not replay.
+                with epochs_explained(self.parent, self.loader, self.at + self.onward):
+                    colony = colony_at(past, self.loader, self.at, bool(self.changed), onward=True)
         if stored < self.at:
             draft.add_snapshot(snapshots.take(colony))
         return colony
@@ -242,9 +279,10 @@ class _Fork:
     def _provenance(
         self, chain: bytes, schedule: dict[int, list[Admitted]], server: dict[str, Any]
     ) -> Provenance:
-        made, loader = self.parent.provenance, self.loader
+        made, loader = self.made, self.loader
         if self.changed:
             made = provenances.describe(Scenario(made.config, loader))
+            made.inherited = self.made.inherited
         if loader.fence not in (None, loader.folder):  # it may have been found beside the parent
             folder = loader.folder.relative_to(provenances.code_root(loader)).as_posix()
             made = msgspec.structs.replace(made, model_folder=folder)

@@ -5,6 +5,7 @@ then, its last outcomes, and from further back the last thing that it heard and 
 most like what it now passes on. The likeliest branches grow first, until the tree is full.
 """
 
+import contextlib
 import heapq
 import itertools
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 from ...runtime.hashing import stable_hash
 from ...runtime.scenario import MAX_TICKS, whole_number
 from ...traces.encoding import pack
+from ...traces.errors import NeedsCode
 from ...traces.events import Plain
 from ...traces.plain import TAG, brief
 from ...traces.records import WORLD
@@ -54,7 +56,13 @@ def why(seeker: Seeker, tick: int, agent: int, depth: int, limit: int, lookback:
     root = Cause("agent", tick, agent, f"Agent {agent} ({kind}) at tick {tick}", about)
     inner = inquiry.inner_life(agent, tick, state)
     _grow(Lead(root, lambda: inquiry.story(agent, tick, inner)), depth, limit)
-    inquiry.add_witnesses(root)
+    with contextlib.suppress(NeedsCode):
+        inquiry.add_witnesses(root)
+    if inquiry.horizon is not None:
+        text = (
+            f"looking back stopped at tick {inquiry.horizon}, which needs an earlier epoch's code"
+        )
+        root.causes.append(Cause("more", inquiry.horizon, None, text))
     return root
 
 
@@ -71,7 +79,13 @@ def _grow(root: Lead, depth: int, limit: int) -> None:
             cause.cut = "depth" if level == depth else "limit"
         else:
             followed.add(name)
-            leads = follow()
+            try:
+                leads = follow()
+            except NeedsCode:
+                if not level:
+                    raise
+                cause.cut = "epoch"
+                continue
             # Along a chain of like messages, side branches must not use up the room.
             kept = _choose(leads, siblings if level < 2 else siblings // 2, room)
             cause.causes = [lead.cause for lead in kept]
@@ -101,6 +115,7 @@ class _Inquiry:
         self.seeker, self.history, self.lookback = seeker, seeker.history, lookback
         self._inputs_shown: set[int] = set()  # by tick: many steps share them
         self._origins: list[tuple[Plain, int, int]] = []
+        self.horizon: int | None = None  # the latest tick that looking back could not read
 
     def story(self, agent: int, tick: int, inner: list[Lead]) -> list[Lead]:
         """What the agent did and suffered, and then what it had to go on."""
@@ -202,8 +217,12 @@ class _Inquiry:
         outcomes: list[Lead] = []
         read, reach = 0, max(1, self.lookback / LOOKBACK)
         for earlier in range(tick - 1, max(tick - 1 - self.lookback, -1), -1):
-            happened = self.history[earlier]
-            receipts += reversed(self._receipts(agent, earlier))
+            try:
+                happened = self.history[earlier]
+                receipts += reversed(self._receipts(agent, earlier))
+            except NeedsCode:
+                self.horizon = max(earlier, self.horizon or 0)
+                break
             if not outcomes:
                 outcomes = [
                     self._intent("outcome", earlier, row, True) for row in happened.intents(agent)

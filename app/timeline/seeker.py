@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...runtime import snapshots
 from ...runtime.colony import Colony
 from ...runtime.loader import Loader
 from ...runtime.log import Log
@@ -20,7 +19,7 @@ from ...traces.events import Plain
 from ...traces.history import History
 from ...traces.plain import plain
 from ...traces.reader import Trace
-from ..recompute import advance, check_tick
+from ..recompute import advance, check_tick, restore
 
 MAX_LISTENERS_KEPT = 1 << 22
 
@@ -31,24 +30,31 @@ class Seeker:
     def __init__(self, trace: Trace, loader: Loader) -> None:
         self.trace, self.loader, self.history = trace, loader, History(trace)
         self._colony: Colony | None = None
+        self._epoch = 0  # the colony's
         self._previous_letters: list[Any] = []
         # Subscriptions are state and not in the records, so they are noted on the way.
         self._listeners: dict[int, dict[str, frozenset[int]]] = {}
         self._latest: dict[str, frozenset[int]] = {}
         self._listeners_kept = 0
 
-    def colony(self, tick: int) -> Colony:
-        """The colony after `tick`, with that tick's observations, valid until the next seek."""
+    def colony(self, tick: int, onward: bool = False) -> Colony:
+        """The colony after `tick`, with that tick's observations, valid until the next seek.
+
+        With `onward` it is as the next tick found it, and so past any upgrade between the two.
+        """
         if whole_number("the tick", tick, 0, MAX_TICKS) > self.trace.head.tick:
             self.trace.refresh()
         check_tick(self.trace, tick)
+        epoch = self.trace.epoch_of(tick + onward)
+        if epoch.number != self._epoch:
+            self._colony, self._epoch = None, epoch.number
         if self._colony is not None and self._colony.tick == tick:
             return self._colony
         # No snapshot holds observations, so the last tick is always computed.
-        start = self.trace.snapshot_tick(max(tick - 1, 0))
+        start = self.trace.snapshot_tick(max(tick - 1, 0, epoch.after))
         colony, self._colony = self._colony, None  # a tick that raises leaves it half-changed
         if colony is None or not start <= colony.tick <= tick:
-            colony = snapshots.restore(self.trace.snapshot(start), self.loader)
+            colony = restore(self.trace, self.loader, start, onward=start < tick + onward)
             self._previous_letters = []
             self._note_listeners(colony)
         while colony.tick < tick:
@@ -63,10 +69,14 @@ class Seeker:
 
         def listeners(topic: str) -> Container[int]:
             if tick - 1 not in self._listeners:
-                self._note_listeners(self.colony(tick - 1))
+                self._note_listeners(self.colony(tick - 1, onward=True))
             return self._listeners[tick - 1][topic]
 
-        return self.history[tick - 1].mail(agent, listeners) if tick else []
+        if not tick:
+            return []
+        if self.trace.epoch_of(tick).after == tick - 1:  # it came as the upgrade left it
+            return self.history.carried(tick - 1).mail(agent, listeners)
+        return self.history[tick - 1].mail(agent, listeners)
 
     def mail_in_order(self, agent: int, tick: int) -> list[Plain]:
         """The same, in the order of delivery."""
@@ -97,7 +107,7 @@ class Seeker:
             if born := self.history[tick].birth(agent):
                 group = census.groups[census.groups_of(born["lineage"])[0]]
                 return group.kind.__name__, group.lineage, None
-            census = self.colony(tick - 1).census
+            census = self.colony(tick - 1, onward=True).census
         group = census.groups[(census.find(agent) or (0, 0))[0]]
         state = census.state_of(agent)
         return group.kind.__name__, group.lineage, fields_of(type(state)).copy(state)

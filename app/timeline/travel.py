@@ -6,7 +6,7 @@ from typing import Self, overload
 from ...traces.reader import Trace
 from ..config import PathLike
 from ..provenance import loader_for
-from ..recompute import damage_located
+from ..recompute import Refill, damage_located
 from . import inquiry
 from .causes import Cause
 from .scenes import AgentScene, WorldScene, agent_scene, world_scene
@@ -25,6 +25,7 @@ class Timeline:
             self.trace = on_error.enter_context(Trace(trace))
             with damage_located(self.trace):
                 self.seeker = Seeker(self.trace, loader_for(self.trace, code))
+            self.trace.recompute = Refill(self.trace, lambda: self.seeker.loader)
             on_error.pop_all()
 
     def __enter__(self) -> Self:
