@@ -114,6 +114,25 @@ def events(run, since):
     return [(row["agent"], row["event"], row["detail"]) for row in rows]
 
 
+def test_the_embedded_server_is_on_loopback_and_offline_with_no_operators(ada, server):
+    assert server("serv._server.socketServer.address().address") == "127.0.0.1"
+    assert server("serv._server.options['online-mode']") is False
+    assert server("serv.players.map((one) => one.op)") == [False, False]
+
+
+def test_a_body_takes_one_action_a_tick_and_only_so_much_to_say(ada):
+    for action in (mc.Wait(), mc.Jump(), mc.Say("\n§"), mc.Say("x" * 1001), mc.Walk(-1)):
+        ada.begin(action)
+    wait(ada, lambda _: ada.run.agent(0).rejected)
+    assert sorted(result.reason for result in ada.run.agent(0).rejected) == [
+        "blocks must be from 0 to 10000",
+        "it has another action this tick",
+        "the text is past the limit of 1000 characters",
+        "there is nothing to say",
+    ]
+    wait(ada, lambda s: not s.doing)
+
+
 def test_a_body_senses_what_the_server_holds(ada, bob, server):
     server("put('oak_log', 0, 6, -2), put('melon', -3, 5, 0), serv.setTime(18000)")
     server("summon('zombie', 0.5, 5, 4.5)")

@@ -22,6 +22,10 @@ exports.server = function (serv) {
   // It tells everyone of every step of every player, which costs the square of their number.
   serv.on('tick', (_, count) => {
     if (count % TRACKING_TICKS) return
+    for (const { _client: { socket } } of serv.players) {
+      socket.cork() // so that a round is one write to each
+      setImmediate(() => socket.uncork())
+    }
     for (const player of serv.players.filter(({ moved }) => moved)) {
       const { id: entityId, position: { x, y, z }, yaw, pitch, onGround } = player
       const clients = player.getOtherPlayers()

@@ -12,6 +12,9 @@ const { Gate, printable } = require('./gate')
 
 const MAX_FAULTS = 20 // that are told to the user, each once
 
+// The protocol's parser throws at the end of every read, and no stack is ever shown.
+Error.stackTraceLimit = 0
+
 const bodies = new Map()
 
 function muster (roll, gate) {
