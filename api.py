@@ -15,7 +15,7 @@ from .app.export import Export, export, tables
 from .app.live import Publisher, Run
 from .app.service.follow import follow
 from .app.service.serve import serve, view
-from .app.summary import Info, Interrupted, Summary
+from .app.summary import Info, Interrupted, Replayed, Summary
 from .app.timeline.causes import Cause
 from .app.timeline.compare import diff
 from .app.timeline.comparison import Comparison
@@ -97,6 +97,7 @@ __all__ = [
     "Plane",
     "Publisher",
     "Rejected",
+    "Replayed",
     "Reply",
     "Reproduction",
     "Rng",

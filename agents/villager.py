@@ -29,6 +29,7 @@ class Memory(msgspec.Struct):
 
 class Villager(Agent):
     behaviour: ClassVar[int | None] = 1
+    heritable: ClassVar[tuple[str, ...]] = ("temperament", "memories")
 
     retention: float = 0.97  # the share of a memory's confidence that outlasts a tick
     trust: float = 0.85  # the share of a teller's confidence that it takes over

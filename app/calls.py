@@ -17,7 +17,7 @@ from .live import Publisher, Run
 from .players import Actions
 from .provenance import changed_code, loader_for
 from .recompute import advance, check_tick, opened, start_of
-from .summary import Info, Interrupted, Summary
+from .summary import Info, Interrupted, Replayed, Summary
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
@@ -189,7 +189,7 @@ def replay(
     to: int | None = None,
     code: PathLike | None = None,
     progress: Progress | None = None,
-) -> Summary:
+) -> Replayed:
     """Recompute a run from tick 0, and raise Diverged at the first tick that differs.
 
     After an upgrade it begins with the last tick's epoch, or an earlier one that has this code.
@@ -209,7 +209,7 @@ def replay(
                 advance(colony, reading)
                 if progress:
                     progress(colony.tick, last)
-    summary = Summary.of(reading.path, head)
+    summary = Replayed.of(reading.path, head, replayed_from=max(epochs[0].after, 0))
     summary.tick, summary.digest, summary.metrics = (
         last,
         colony.record.digests.chain.hex(),
@@ -234,4 +234,6 @@ def info(trace: PathLike) -> Info:
             target=head.target,
             bytes=size,
             provenance=reading.provenance,
+            epochs=reading.epochs,
+            compacted=head.compacted,
         )

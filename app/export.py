@@ -117,7 +117,7 @@ def _gather(
     whole_number("every", every, 1, MAX_TICKS)
     if "metrics" in parts:
         spool.table("metrics").declare(COLUMNS["metrics"])
-    with opened(path) as trace:
+    with opened(path, code) as trace:
         last, states = check_tick(trace, trace.head.tick), None
         if any(part in RECOMPUTED for part in parts):
             try:
@@ -131,7 +131,7 @@ def _gather(
         for tick in range(last + 1):
             if any(part in RECORDED for part in parts):
                 add_record(spool, trace.record(tick), parts)
-            if states and (tick % every == 0 or tick == last):
+            if states and (tick % every == 0 or tick == last) and states.reaches(tick):
                 states.add(tick)
             if progress:
                 progress(tick, last)

@@ -1,5 +1,6 @@
 """Agents' state at the ticks of a trace, as rows of tables."""
 
+import logging
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -17,7 +18,10 @@ from ..traces.encoding import SHORT
 from ..traces.errors import UsageError
 from ..traces.export import by_column, repeated
 from ..traces.reader import Trace
+from .recompute import start_of, within_reach
 from .timeline.seeker import Seeker, to_plain
+
+log = logging.getLogger("tickwork")
 
 _COLUMNS = {"tick": pa.int64(), "agent": pa.int64(), "lineage": pa.string()}
 
@@ -35,9 +39,16 @@ class States:
         self._parts, self._fields = parts, fields
         self._seen: dict[str, None] = {}  # the fields of every kind so far
         self._logged: dict[tuple[int, str], tuple[int, int]] = {}
-        world = self._seeker.colony(0).world
+        epochs = within_reach(trace, loader)
+        self._epochs = {epoch.number for epoch in epochs}
+        if len(epochs) < len(trace.epochs):
+            log.warning("Agents' state is left out for the epochs that other code made")
+        world = start_of(trace, loader, epochs[0]).world
         if "descriptions" in parts and not hasattr(world, "describe"):
             raise UsageError(f"{type(world).__name__} has no describe(), and so no descriptions")
+
+    def reaches(self, tick: int) -> bool:
+        return self._seeker.trace.epoch_of(tick).number in self._epochs
 
     def add(self, tick: int) -> None:
         colony = self._seeker.colony(tick)

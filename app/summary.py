@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import msgspec
 
-from ..traces.records import Head, Provenance, Status
+from ..traces.records import Epoch, Head, Provenance, Status
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -32,10 +32,16 @@ class Summary(msgspec.Struct, kw_only=True):
         )
 
 
+class Replayed(Summary, kw_only=True):
+    replayed_from: int  # 0, or the tick after which its first epoch began
+
+
 class Info(Summary, kw_only=True):
     target: int | None
     bytes: int
-    provenance: Provenance
+    provenance: Provenance  # of the last epoch
+    epochs: list[Epoch]
+    compacted: dict[int, int]  # by epoch, the last tick that compaction has dealt with
 
 
 class Interrupted(KeyboardInterrupt):

@@ -25,7 +25,7 @@ from .errors import source_line
 from .loader import Loader
 from .model import Cohort
 from .rows import Rows
-from .schema import PLAIN, Fields, OneOf, _inner_records, fields_of
+from .schema import PLAIN, Fields, OneOf, fields_of, inner_records
 from .values import Reply
 
 
@@ -178,7 +178,7 @@ class Migration:
         return {field.partition(": ")[0]: field.partition(": ")[2] for field in fields}
 
     def _renamed(self, kind: str, owner: Fields) -> str:
-        for inner in _inner_records(owner):
+        for inner in inner_records(owner):
             for name in _former_names(inner.cls):
                 kind = re.sub(rf"\b{re.escape(name)}\b", inner.name, kind)
         return kind

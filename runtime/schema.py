@@ -63,7 +63,7 @@ class Fields(Codec):
     def describe(self, seen: tuple["Fields", ...] = ()) -> str:
         """Its fields and their types, all the way down."""
         own = ", ".join(f"{name}: {codec.name}" for name, codec in self.fields.items())
-        inner = [c for c in _inner_records(self) if c is not self and c not in seen]
+        inner = [c for c in inner_records(self) if c is not self and c not in seen]
         return own + "".join(f"; {c.name}({c.describe((*seen, self, *inner))})" for c in inner)
 
     def fix(self, value: Any, owned: Owned) -> Any:
@@ -330,7 +330,7 @@ def _record(cls: Any, immutable: bool, making: dict[Any, Fields]) -> Fields:
     return record
 
 
-def _inner_records(record: Fields) -> list[Fields]:
+def inner_records(record: Fields) -> list[Fields]:
     return list(dict.fromkeys(r for codec in record.fields.values() for r in _records_in(codec)))
 
 

@@ -94,6 +94,7 @@ class ActiveInference(Cohort):
     actions: int = 0
 
     behaviour = 1
+    heritable: ClassVar[tuple[str, ...]] = MEMORY
     setup_only: ClassVar[tuple[str, ...]] = ("actions",)
 
     def validate(self) -> None:

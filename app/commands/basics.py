@@ -10,7 +10,7 @@ from ..cli import app
 from ..output import Code, Json, Sets, Ticks, TracePath, progress_bar, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from ..summary import Summary
+    from ..summary import Info, Summary
 
 Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Spread heavy cohorts over N processes.")
@@ -150,7 +150,8 @@ def replay(
 
     with progress_bar("replaying") as progress:
         summary = calls.replay(trace, to=to, code=code, progress=progress)
-    _report(summary, f"The replay matches the record up to tick {summary.tick}", as_json)
+    since = f"from the upgrade after tick {summary.replayed_from} " * bool(summary.replayed_from)
+    _report(summary, f"The replay matches the record {since}up to tick {summary.tick}", as_json)
 
 
 @app.command()
@@ -189,11 +190,31 @@ def info(trace: TracePath, as_json: Json = False) -> None:
         rows["forked from"] = f"{made.parent.file} at tick {made.parent.tick}"
     if made.inherited:
         rows["inherited from"] = f"{made.inherited.file} at tick {made.inherited.tick}"
+    if found.compacted:
+        rows["compacted"] = f"up to tick {max(found.compacted.values())}"
     say_table(str(found.trace), rows)
+    if len(found.epochs) > 1:
+        say_table("Epochs", _epochs(found))
     if found.metrics:
         say_table("Metrics", _metrics(found))
     if found.usage:
         say_table("Usage", found.usage)
+
+
+def _epochs(found: "Info") -> dict[str, object]:
+    rows: dict[str, object] = {}
+    ends = [*(epoch.after for epoch in found.epochs[1:]), found.tick]
+    for epoch, last in zip(found.epochs, ends, strict=True):
+        made = epoch.provenance
+        facts = [
+            f"ticks {epoch.after + 1} to {last}" if last > epoch.after else "no ticks yet",
+            f"Tickwork {made.versions['tickwork']}",
+            made.commit and f"commit {made.commit[:12]}{', with changes' * made.dirty}",
+            epoch.changed and f"changed {', '.join(epoch.changed)}",
+            epoch.migrated and f"migrated {', '.join(epoch.migrated)}",
+        ]
+        rows[str(epoch.number)] = "; ".join(str(fact) for fact in facts if fact)
+    return rows
 
 
 def _report(summary: "Summary", title: str, as_json: bool) -> None:

@@ -8,7 +8,7 @@ import typer
 from ...traces.errors import UsageError
 from ..cli import app
 from ..output import Code, Json, Sets, Ticks, TracePath, say, say_json
-from .basics import run_and_report
+from .basics import Upgrade, run_and_report
 
 Tick = Annotated[int, typer.Option(metavar="T", help="The tick.", show_default=False)]
 
@@ -73,6 +73,7 @@ def fork(
             help='An input for the world, or mail for an agent: {"$": "Rain", "mm": 3}.',
         ),
     ] = None,
+    upgrade: Upgrade = False,
     code: Code = None,
     as_json: Json = False,
 ) -> None:
@@ -85,6 +86,7 @@ def fork(
         trace,
         as_json,
         at=at,
+        upgrade=upgrade,
         out=out,
         ticks=ticks,
         set=sets or (),

@@ -39,7 +39,7 @@ class Desk:
         with Trace(run.path) as trace:
             for tick in range(max(1, run.tick - KEY_TICKS), run.tick + 1):
                 if b"\xa3key" in trace.section(Stream.INPUTS, tick):  # most ticks need no unpacking
-                    self._note(trace.record(tick))
+                    self._note(trace.stored(tick))
 
     def accept(
         self, run: Run, value: dict[str, Any], to: int | None, key: str | None
@@ -111,7 +111,8 @@ class Desk:
 
     def _note(self, record: TickRecord) -> list[Receipt]:
         actions = [(n, a) for n, a in enumerate(record.inputs().admitted) if isinstance(a, Action)]
-        refused = record.events().refused if actions else {}
+        # Compaction keeps the events of a tick that refused anything.
+        refused = record.events().refused if actions and record.packed_events else {}
         receipts = [Receipt(record.tick, refused.get(number)) for number, _ in actions]
         for (_, action), receipt in zip(actions, receipts, strict=True):
             if action.key is not None:

@@ -45,6 +45,7 @@ class Followed(msgspec.Struct):
 class _Remote:
     path: Path
     provenance: Provenance
+    epoch: bytes
 
 
 def follow(
@@ -68,7 +69,7 @@ def follow(
             and (ticks is None or colony.tick < ticks)
         ):
             news = service.get(f"ticks?after={colony.tick}", Progress)
-            if news.trace != made.path.name:
+            if (news.trace, news.epoch) != (made.path.name, made.epoch):
                 made, colony = _join(service, code)
                 continue
             for entered in news.ticks[: None if ticks is None else ticks - colony.tick]:
@@ -85,7 +86,7 @@ def follow(
 
 def _join(service: "_Service", code: PathLike | None) -> tuple[_Remote, Colony]:
     beginning = service.get("beginning", Beginning)
-    made = _Remote(Path(Path(beginning.trace).name), beginning.provenance)
+    made = _Remote(Path(Path(beginning.trace).name), beginning.provenance, beginning.epoch)
     colony = snapshots.restore(beginning.snapshot, loader_for(made, code))
     log.info("Following %s from tick %d", made.path.name, colony.tick)
     return made, colony

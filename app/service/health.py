@@ -99,13 +99,8 @@ class Health:
 
 
 def _stored_bytes(path: Path) -> int:
-    """Recent pages are still in the log, so the file's own size would grow in jumps."""
     with contextlib.closing(store.connect(path, "ro")) as db:
-        pages, free, size = (
-            db.execute(f"PRAGMA {n}").fetchone()[0]
-            for n in ("page_count", "freelist_count", "page_size")
-        )
-    return int((pages - free) * size)
+        return store.size(db)
 
 
 def stuck(thread: int) -> str:

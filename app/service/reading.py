@@ -12,7 +12,7 @@ from ..output import to_json
 from ..timeline import inquiry
 from ..timeline.compare import diff
 from .branches import Branches
-from .wire import Beginning, Entered, Progress
+from .wire import Beginning, Entered, Progress, mark
 
 Tick = Annotated[int, Field(ge=0, le=MAX_TICKS)]
 Branch = Annotated[int, Query(ge=0, description="0 is the trace served; forks made here follow")]
@@ -75,9 +75,8 @@ def routes(branches: Branches) -> APIRouter:
         """For `tickwork follow`: the provenance and the latest snapshot, as MessagePack."""
         with branches.timeline(0) as timeline:
             trace = timeline.trace
-            packed = pack(
-                Beginning(trace.path.name, trace.provenance, trace.snapshot(trace.head.tick))
-            )
+            snapshot, epoch = trace.snapshot(trace.head.tick, onward=True), trace.epochs[-1]
+            packed = pack(Beginning(trace.path.name, epoch.provenance, snapshot, mark(epoch)))
         return Response(packed, media_type="application/vnd.msgpack")
 
     @router.get("/peer/ticks")
@@ -85,7 +84,7 @@ def routes(branches: Branches) -> APIRouter:
         """For `tickwork follow`: the inputs and digests of the next ticks, as MessagePack."""
         with branches.timeline(0) as timeline:
             trace, size = timeline.trace, 0
-            progress = Progress(trace.path.name, [])
+            progress = Progress(trace.path.name, [], mark(trace.epochs[-1]))
             for tick in range(after + 1, min(trace.head.tick, after + PROGRESS_TICKS) + 1):
                 progress.ticks.append(
                     Entered(trace.section(Stream.INPUTS, tick), trace.digests(tick))

@@ -2,13 +2,21 @@
 
 import msgspec
 
-from ...traces.records import Digests, Provenance, Snapshot
+from ...traces.encoding import pack
+from ...traces.records import Digests, Epoch, Provenance, Snapshot, digest
+
+
+def mark(epoch: Epoch) -> bytes:
+    """Its number is not enough, since an epoch with no ticks can be replaced."""
+    made = epoch.provenance
+    return digest(pack((epoch.number, made.config, made.model_files, made.source_hash)))
 
 
 class Beginning(msgspec.Struct):
     trace: str
     provenance: Provenance
     snapshot: Snapshot
+    epoch: bytes  # as in `Progress`
 
 
 class Entered(msgspec.Struct, array_like=True):
@@ -19,3 +27,4 @@ class Entered(msgspec.Struct, array_like=True):
 class Progress(msgspec.Struct):
     trace: str  # another name than before means that the service has rewound
     ticks: list[Entered]
+    epoch: bytes  # another than before means that it was upgraded
