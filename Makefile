@@ -1,6 +1,8 @@
 # Every target sets up what it needs, given only Python and make.
 PYTHON ?= python3
 VENV ?= .venv
+BENCH_PYTHON ?= 3.12
+BENCHMARKS ?= $(filter-out timing actor_models,$(basename $(notdir $(wildcard benchmarks/*.py))))
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := $(VENV)/bin
 INSTALL := $(UV) pip install --quiet --python $(VENV) --constraint .ci/pins.txt
@@ -8,7 +10,7 @@ INSTALL := $(UV) pip install --quiet --python $(VENV) --constraint .ci/pins.txt
 # Without bytecode, every process would compile Numba's own sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint golden matrix install install-dev pins
+.PHONY: run test lint bench golden matrix install install-dev pins
 
 run: install
 	$(BIN)/tickwork run
@@ -21,6 +23,13 @@ lint: install-dev
 	$(BIN)/ruff format --check .
 	cd $(VENV) && bin/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache
 	$(BIN)/lint-imports
+
+# The peers have an environment of their own, on a Python that they all support.
+bench: | $(UV)
+	test -d .venv-bench || $(UV) venv --quiet --python $(BENCH_PYTHON) .venv-bench
+	$(UV) pip install --quiet --python .venv-bench --constraint .ci/pins.txt --editable . \
+		--all-extras --requirements pyproject.toml --group test --requirements benchmarks/peers.txt
+	set -e; for name in $(BENCHMARKS); do echo; echo "## $$name"; .venv-bench/bin/python benchmarks/$$name.py; done
 
 golden: install
 	$(BIN)/python tests/golden/regenerate.py

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,27 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_tutorial_works_as_typed(cli, folder):
+    page = ROOT / "docs/tutorial.md"
+    (model, broken), (config,) = blocks(page, "python"), blocks(page, "toml")
+    (folder / "meadow.toml").write_text(config)
+    said = {}
+    for line in "".join(blocks(page, "sh")).splitlines():
+        _, command, *args = shlex.split(line, comments=True)
+        draw = "self.flower = ctx.rng.below(ctx.view.flowers)\n"
+        (folder / "meadow.py").write_text(
+            model.replace(draw, broken) if command == "check" else model
+        )
+        done = cli(command, *args, status=int("# exits 1" in line))
+        said[command] = done.stdout + done.stderr
+    assert "beaten by agent" in said["why"]
+    assert "meadow.py, line 31" in said["check"]
+    assert "tick 21" in said["diff"]
+
+
+def test_the_readme_shows_the_example_as_it_is():
+    readme, example = ROOT / "README.md", ROOT / "examples/commons"
+    assert blocks(readme, "python")[0] == (example / "commons.py").read_text()
+    assert blocks(readme, "toml")[0] == (example / "commons.toml").read_text()

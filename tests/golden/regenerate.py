@@ -11,7 +11,17 @@ import tickwork
 #: The arguments of `tickwork.run` for each. They must be short enough to run without the compiler.
 GOLDEN = {
     "episode": {"config": "episode", "ticks": 100},
-    "colony": {"config": "colony", "ticks": 60},
+    "colony": {"config": "colony", "ticks": 30, "set": {"agents.0.count": 16}},
+    "village": {
+        "config": "village",
+        "ticks": 160,
+        "set": {
+            "world.day_ticks": 4,
+            "world.year_days": 40,
+            "world.plenty": 0.6,
+            "agents.0.count": 12,
+        },
+    },
 }
 
 if __name__ == "__main__":
