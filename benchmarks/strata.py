@@ -11,8 +11,9 @@ from timing import print_table
 
 import tickwork
 
-#: Bodies, regions, ticks and other settings. 125 regions give each founder the colony's room, and
-#: 64 are as crowded as the colony becomes.
+HOMEOSTATIC = {"agents.0.kind": "homeostatic", "world.w": 25, "world.h": 25}
+#: Bodies, regions, ticks and other settings. 125 regions give each founder eight cells, and 64 are
+#: as crowded as a colony becomes.
 CASES = [
     (10_000, 64, 250, {}),
     (10_000, 125, 250, {}),
@@ -25,7 +26,7 @@ CASES = [
 
 def speed(bodies: int, regions: int, ticks: int, more: dict[str, object]) -> tuple[object, ...]:
     """Every tick, and closing the trace. Only the living are counted."""
-    overrides = {"agents.0.count": bodies, "world.regions": regions} | more
+    overrides = HOMEOSTATIC | {"agents.0.count": bodies, "world.regions": regions} | more
     with (
         tempfile.TemporaryDirectory() as folder,
         tickwork.start("colony", set=overrides, out=Path(folder, "run.trace")) as run,
