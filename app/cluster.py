@@ -143,7 +143,7 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise ClusterLost(
                     f"{self.address} has had no workers for {self._wait_seconds:g} s; "
-                    "start some, or allow longer with --wait"
+                    "start some (a sweep can allow longer with --wait)"
                 )
             if not said:
                 said = True

@@ -34,6 +34,7 @@ class EffectLoop:
         self._portal = portal or self._thread.enter_context(start_blocking_portal())
         self._limits: dict[object, anyio.Semaphore] = {}
         self._resources: dict[object, Any] = {}
+        self._opening: dict[object, anyio.Lock] = {}
         self._entries: list[Unfinished] = []
         self._halt: Exception | None = None  # once set, nothing more is sent
         self._served, _ = self._portal.start_task(self._serve)
@@ -62,7 +63,7 @@ class EffectLoop:
                 self._served.result()
 
     async def _serve(self, task_status: TaskStatus[None]) -> None:
-        self._opening, self._closing = anyio.Lock(), anyio.Event()
+        self._closing = anyio.Event()
         async with anyio.create_task_group() as self._keepers:
             async with anyio.create_task_group() as self._waves:
                 task_status.started()
@@ -70,15 +71,14 @@ class EffectLoop:
             self._closing.set()
 
     async def _resource(self, opener: Callable[[Site], Any]) -> Any:
-        async def keep(
-            task_status: TaskStatus[Any],
-        ) -> None:  # one task must both enter and exit it
+        async def keep(task_status: TaskStatus[Any]) -> None:
+            """One task must both enter and exit it."""
             async with opener(self._site) as resource:
                 task_status.started(resource)
                 await self._closing.wait()
 
         if opener not in self._resources:
-            async with self._opening:
+            async with self._opening.setdefault(opener, anyio.Lock()):
                 if opener not in self._resources:
                     self._resources[opener] = await self._keepers.start(keep)
         return self._resources[opener]

@@ -115,13 +115,19 @@ class _Line:
             self._free += [client] * CALLS_PER_CLIENT
         return self._free.pop()
 
-    def scrub(self, text: str) -> str:
+    def scrub(self, text: str, words_too: bool = True) -> str:
+        """A stand-in key such as "anything" is a word that a reply may use by chance."""
         for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
+            if words_too or not (secret.isalpha() and len(secret) < 16):
+                text = text.replace(secret, "[secret]")
         return text
 
     async def exchange(self, path: str, body: dict[str, Any], max_bytes: int) -> bytes:
-        client = self._borrow()
+        try:
+            client = self._borrow()
+        except (ImportError, OSError, ValueError) as error:
+            why = f"has no client ({type(error).__name__}); check the proxy and certificate settings"
+            raise self.stop(why) from None
         try:
             with anyio.fail_after(self.endpoint.timeout):
                 return await _post(client, self._address + path, body, max_bytes)
@@ -196,7 +202,7 @@ class Client:
             body["response_format"] = {"type": "json_schema", "json_schema": named}
         reply = await self._call(line, "/chat/completions", body, _Completion, MAX_CHAT_BYTES)
         said, finish = reply.choices[0].message, reply.choices[0].finish_reason
-        text = line.scrub(said.content or said.refusal or "")
+        text = line.scrub(said.content or said.refusal or "", words_too=False)
         result = {"text": text, **self._count(at, reply.usage, request["messages"], text)}
         if said.refusal or finish == "content_filter":
             result["failure"] = self._failed(at, "refusal")

@@ -27,7 +27,7 @@ T = TypeVar("T")
 Job = tuple[Effect, EffectFunction[..., Any]]
 
 #: The effect behind `ctx.read`.
-READ = "read"
+READ = "ctx.read"
 
 SITE: contextvars.ContextVar["Site"] = contextvars.ContextVar("site")
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from ...traces.plain import printable
+from . import phrases
 
 _CUTS = {
     "depth": " ...",
@@ -48,4 +49,7 @@ class Cause(msgspec.Struct):
             line = cause.text if cause.kind == "more" else f"tick {cause.tick}: {who}{cause.text}"
             line = printable(line) + _CUTS.get(cause.cut or "", "")
             yield f"{indent}{'`-' if last else '|-'} {line}"
-            yield from cause._branches(indent + ("   " if last else "|  "))
+            under = indent + ("   " if last else "|  ")
+            if cause.kind == "explanation" and len(more := phrases.explained(cause.data)) > 1:
+                yield from (f"{under}  {printable(line)}" for line in more[:100])
+            yield from cause._branches(under)

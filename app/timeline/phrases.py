@@ -64,3 +64,20 @@ def failure(outcome: str) -> str:
 
 def _end(result: object, row: Plain) -> str:
     return brief(result) if row["error"] is None else f"failed ({row['error']})"
+
+
+def explained(value: object) -> list[str]:
+    """An agent's own explanation: a line for each entry, or a table for a list of alike rows."""
+    if not isinstance(value, dict) or "$" in value:
+        return [] if value is None else [brief(value)]
+    lines = []
+    for name, item in value.items():
+        rows = item if isinstance(item, list) else []
+        if not rows or not all(isinstance(r, dict) and r.keys() == rows[0].keys() for r in rows):
+            lines.append(f"{name}  {brief(item)}")
+            continue
+        cells = [list(map(str, rows[0]))]
+        cells += [[f"{x:.3f}" if isinstance(x, float) else brief(x) for x in r.values()] for r in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines += [str(name), *("  " + "  ".join(map(str.rjust, row, widths)) for row in cells)]
+    return lines

@@ -289,3 +289,27 @@ def test_reuse_reads_a_data_file_again(play, tmp_path):
     file.write_text("new")
     with tickwork.start({"world": {"kind": Librarian}}, reuse=first.path, out=f"{file}.t") as run:
         assert run.world.text == b"new"
+
+
+@contextlib.asynccontextmanager
+async def pool(site):
+    yield await site.resource(connection) + 1
+
+
+@effect
+async def read() -> int:  # its name must not be taken for ctx.read's
+    return await site().resource(pool)
+
+
+class Gauge(Agent):
+    level: int = 0
+
+    async def step(self, ctx):
+        self.level = await read()
+
+
+def test_a_resource_may_open_another_and_an_effect_may_be_called_read(play, tmp_path):
+    run = play(World, (Gauge, 2), seed=4)
+    assert run.agent(1).level == 5
+    tickwork.run(run.provenance.config, reuse=run.path, out=tmp_path / "again")
+    assert CALLS == ["open", "close"]
