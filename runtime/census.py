@@ -40,8 +40,12 @@ class Group:
     def fresh_actors(self, count: int) -> list[Any]:
         record = fields_of(self.kind)
         if any(codec.mutable for codec in record.fields.values()):
-            return [record.load(self.fields, Source()) for _ in range(count)]
-        return list(map(copy.copy, [record.load(self.fields, Source())] * count)) if count else []
+            return [record.load(self.fields, Source(fresh=True)) for _ in range(count)]
+        return (
+            list(map(copy.copy, [record.load(self.fields, Source(fresh=True))] * count))
+            if count
+            else []
+        )
 
     def stored(self) -> dict[str, Any]:
         return {

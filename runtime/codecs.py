@@ -43,6 +43,7 @@ class Source(NamedTuple):
 
     blobs: dict[bytes, bytes] = {}
     find: Callable[[str], type] | None = None
+    fresh: bool = False  # it comes from a config, and has not been state yet
 
 
 class Alias(NamedTuple):
@@ -163,7 +164,11 @@ class Choice(Codec):
         self._by_stored = {(type(stored), stored): live for stored, live in choices.items()}
         self.name = " or ".join(map(repr, choices))
         self.types = tuple(dict.fromkeys(map(type, choices.values())))
-        self.form = type(next(iter(choices)))
+        form = type(next(iter(choices)))
+        self.form = list if form is tuple else form
+
+    def load(self, raw: Any, source: Source) -> Any:
+        return self.fix(_tupled(raw), [])
 
     def fix(self, value: Any, owned: Owned) -> Any:
         stored = (
@@ -175,6 +180,10 @@ class Choice(Codec):
             return self._by_stored[type(stored), stored]
         except (KeyError, TypeError):
             raise self.wrong(value) from None
+
+
+def _tupled(raw: Any) -> Any:
+    return tuple(map(_tupled, raw)) if isinstance(raw, list) else raw
 
 
 class Borrowed:

@@ -24,7 +24,7 @@ def columns_of(kind: type) -> dict[str, ArrayOf]:
 
 def make_members(kind: Any, fields: dict[str, Any], size: int) -> Any:
     """A cohort of `size` members, each of whom starts with the given or the default values."""
-    state = fields_of(kind).load(fields, Source())
+    state = fields_of(kind).load(fields, Source(fresh=True))
     for name, codec in columns_of(kind).items():
         row = codec.load(getattr(state, name), Source())
         setattr(state, name, np.repeat(row[np.newaxis], size, axis=0))

@@ -108,7 +108,7 @@ class Context:
 
     def spawn(self, child: Agent) -> None:
         """Give birth at the end of this tick, to a copy of `child`."""
-        if not isinstance(child, Agent):
+        if not issubclass(type(child), Agent):
             raise not_a(Agent, child)
         self._order("spawn", self._turn.now.colony.census.adopt(child))
 

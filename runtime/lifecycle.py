@@ -41,7 +41,8 @@ def carry_out_orders(now: "Moment") -> None:
     for id, verb, argument in sorted(now.orders, key=_FIRST):
         slot = actors.slots.get(id)
         if verb == "stop":
-            census.leaving.setdefault(id, ("stopped", "", WORLD))
+            if id not in now.left:
+                census.leaving.setdefault(id, ("stopped", "", WORLD))
         elif slot is None:  # a cohort's member, or an actor that a handler has removed
             if verb.endswith("subscribe") and (found := census.find(id)):
                 members = census.cohorts[found[0]]
@@ -257,6 +258,7 @@ def _dismiss(now: "Moment") -> None:
     each = sorted(census.leaving)
     ids = read_only(np.array(each, np.int64))
     _hook(now, "died", ids)
+    now.left.update(each)
     fates = list(map(census.leaving.pop, each))
     actors = sorted(census.actors.slots.keys() & each)
     for id in actors:

@@ -32,6 +32,7 @@ class Moment:
         self.intents: dict[type, list[Intents]] = {}
         self.verdicts: dict[type, Verdicts] = {}
         self.outbox = Outbox()
+        self.left: set[int] = set()  # in earlier phases
         #: What steps asked for themselves, to be done in DEVELOP: (agent, verb, argument).
         self.orders: list[tuple[int, str, Any]] = []
         #: Children that cohorts spawned: (group, parents, columns).

@@ -126,7 +126,7 @@ class _Line:
         try:
             client = self._borrow()
         except (ImportError, OSError, ValueError) as error:
-            why = f"has no client ({type(error).__name__}); check the proxy and certificate settings"
+            why = f"has no client ({type(error).__name__}); check the proxy and the certificates"
             raise self.stop(why) from None
         try:
             with anyio.fail_after(self.endpoint.timeout):

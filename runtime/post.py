@@ -10,7 +10,7 @@ import numpy as np
 from ..traces.encoding import column_array, from_gaps, to_column, to_gaps
 from ..traces.records import WORLD, MessageBlock
 from .arrays import Bools, Ints, Words, in_order, joined, locate
-from .rows import Rows
+from .rows import Columns, Rows
 from .values import Mail
 
 
@@ -148,5 +148,5 @@ class Inbox:
     def messages(self) -> Any:
         """Their fields, as columns: `inbox.messages.amount`."""
         if not self._bundles:
-            return Rows.empty(self._kind)
-        return Rows.join([letters.rows for letters in self._bundles]).take(self._at)
+            return Columns(Rows.empty(self._kind))
+        return Columns(Rows.join([letters.rows for letters in self._bundles]).take(self._at))

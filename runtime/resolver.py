@@ -13,7 +13,7 @@ from .codecs import SCALARS, ArrayOf, Unfit
 from .errors import Breach, RunFailed, blame
 from .hashing import derive_all, ranks, split
 from .rng import Rng
-from .rows import Rows, rows_where
+from .rows import Columns, Rows, rows_where
 from .schedule import Handler
 from .schema import PLAIN, column
 from .streams import Streams
@@ -102,18 +102,15 @@ def _one_by_one(
     now: "Moment", handler: Handler, verdicts: Verdicts, keys: Words, order: Ints
 ) -> None:
     ctx = _HandlerContext(now, handler.name, verdicts.actors, keys, order)
-    world, method, leaving, said = (
-        now.colony.world,
-        handler.method,
-        now.colony.census.leaving,
-        ctx._said,
-    )
+    world, method, said = now.colony.world, handler.method, ctx._said
+    leaving, left = now.colony.census.leaving, now.left
     intents, gone = verdicts.intents.objects, Rejected(GONE)
     try:
         for actor, row in zip(ctx._queue, order.tolist(), strict=True):
-            said.append(
-                gone if leaving and actor in leaving else method(world, ctx, actor, intents[row])
-            )
+            if (leaving and actor in leaving) or (left and actor in left):
+                said.append(gone)
+            else:
+                said.append(method(world, ctx, actor, intents[row]))
     except Exception as error:
         raise blame(
             now.tick, f"the handler of {handler.name} for agent {ctx._cause()}", error
@@ -171,7 +168,7 @@ class Batch(Generic[I]):
     @functools.cached_property
     def intents(self) -> Any:
         """The columns, and as `.objects` the intents themselves."""
-        return self._verdicts.intents.take(self._order)
+        return Columns(self._verdicts.intents.take(self._order))
 
     def __getattr__(self, field: str) -> Any:
         return getattr(self.intents, field)
@@ -218,7 +215,7 @@ class Batch(Generic[I]):
 def _as_batch(
     now: "Moment", handler: Handler, verdicts: Verdicts, keys: Words, order: Ints
 ) -> None:
-    if leaving := now.colony.census.leaving:
+    if leaving := now.left.union(now.colony.census.leaving):
         gone = np.isin(verdicts.actors[order], list(leaving))
         verdicts.reject(order[gone], GONE)
         order = order[~gone]

@@ -106,11 +106,6 @@ class Rows:
             cells = self._cells[field] = read_only(np.fromiter(cells, dtype, self.size))
         return cells
 
-    def __getattr__(self, field: str) -> Any:
-        if field not in vars(self).get("_cells", ()):
-            raise AttributeError(f"{self.kind.__name__} has no field {field}")
-        return self[field]
-
     @functools.cached_property
     def objects(self) -> list[Any]:
         lists = [c.tolist() if isinstance(c, np.ndarray) else c for c in self._cells.values()]
@@ -130,6 +125,26 @@ class Rows:
         if self.size <= SHORT:
             return {name: to_column(cells) for name, cells in self._cells.items()}
         return {name: to_column(self[name]) for name in self._cells}
+
+
+class Columns:
+    """A table as a model sees it: each field is an attribute, whatever its name."""
+
+    __slots__ = ("_rows",)
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getattr__(self, field: str) -> Any:
+        rows = self._rows
+        if field in rows._cells:
+            return rows[field]
+        if field == "objects":
+            return rows.objects
+        raise AttributeError(f"{rows.kind.__name__} has no field {field}")
 
 
 Where = Ints | None

@@ -75,7 +75,7 @@ class Scenario:
             raise UsageError(f"{total:,} agents is past the limit of {limit:,}")
 
     def make_world(self) -> World:
-        world: World = fields_of(self.world).load(self.world_fields, Source())
+        world: World = fields_of(self.world).load(self.world_fields, Source(fresh=True))
         return world
 
     def resolved(self) -> dict[str, Any]:
@@ -116,7 +116,7 @@ class Scenario:
             table.pop("lineage", f"{name}-{taken[name] + 1}" if taken[name] else name),
             str,
         )
-        if lineage != name and taken[lineage]:
+        if any(entry.lineage == lineage for entry in self.entries):
             raise UsageError(
                 f"{at}.lineage is {lineage!r}, as in an earlier entry; each needs its own"
             )
@@ -202,7 +202,7 @@ def validate_world(world: World) -> None:
 def agent_fields(at: str, kind: Any, given: dict[str, Any], others: list[str]) -> dict[str, Any]:
     """As `resolve_fields`, if the kind's own `validate` passes them."""
     fields = resolve_fields(at, kind, given, others)
-    _validate(at, fields_of(kind).load(fields, Source()))
+    _validate(at, fields_of(kind).load(fields, Source(fresh=True)))
     return fields
 
 

@@ -28,6 +28,11 @@ class Schedule:
     def __init__(self, world: type[World]) -> None:
         systems: dict[SystemMark, System] = {}
         self.handlers: dict[type, Handler] = {}
+        for hook in ("born", "died", "view"):
+            if inspect.iscoroutinefunction(getattr(world, hook)):
+                raise ModelError(
+                    f"{world.__name__}.{hook} cannot be async; await effects in a system"
+                )
         for name, method in inspect.getmembers(world, inspect.isfunction):
             # An override keeps its place in the schedule, unless it is marked afresh.
             versions = (vars(base).get(name) for base in world.__mro__)
@@ -55,6 +60,11 @@ class Schedule:
             raise ModelError(
                 f"handler {method.__qualname__} cannot be async; await effects in a system"
             )
+        for field in getattr(kind, "__struct_fields__", ()) if mark.batch else ():
+            if field in ("actors", "applied", "claim", "intents", "reject", "rng"):
+                raise ModelError(
+                    f"batch.{field} would hide that field of {kind.__name__}; rename it"
+                )
         takes = (
             ["input"]
             if issubclass(kind, Input)

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import inspect
 import keyword
 import types
 import typing
@@ -110,10 +111,8 @@ class Fields(Codec):
             value = self.cls(**loaded)
         except ValueError as error:  # from its `__post_init__`
             raise Unfit(f"is not a valid {self.name}: {error}") from None
-        if not self.frozen and hasattr(
-            value, "__post_init__"
-        ):  # what was stored is already past it
-            for name, item in loaded.items():
+        if not (source.fresh or self.frozen) and hasattr(value, "__post_init__"):
+            for name, item in loaded.items():  # what was stored is already past it
                 setattr(value, name, item)
         return value
 
@@ -311,6 +310,10 @@ def _record(cls: Any, immutable: bool, making: dict[Any, Fields]) -> Fields:
         required = {field.name: field.required for field in msgspec.structs.fields(cls)}
     elif dataclasses.is_dataclass(cls):
         frozen = cls.__dataclass_params__.frozen  # type: ignore[union-attr]
+        if late := [f.name for f in dataclasses.fields(cls) if not f.init]:
+            raise ModelError(
+                f"field {late[0]} of {cls.__name__} has init=False, so could not be restored"
+            )
         required = {f.name: f.default is f.default_factory for f in dataclasses.fields(cls)}
     else:
         frozen, required = True, {name: name not in cls._field_defaults for name in cls._fields}
@@ -318,6 +321,10 @@ def _record(cls: Any, immutable: bool, making: dict[Any, Fields]) -> Fields:
         raise TypeError(f"it belongs to an immutable value, so {cls.__name__} must be frozen")
     record = making[cls, immutable] = Fields(cls, frozen)
     for name in required:
+        if issubclass(cls, msgspec.Struct) and not inspect.ismemberdescriptor(getattr(cls, name)):
+            raise ModelError(
+                f"{cls.__name__}.{name} hides an inherited field; declare it with its type"
+            )
         try:
             untyped = cls is Reply and name == "result"
             record.fields[name] = (

@@ -99,7 +99,7 @@ class SystemContext:
 
     def spawn(self, agent: Agent, parent: int | None = None) -> int:
         """Add a copy of `agent` when this phase ends, and return its id."""
-        if not isinstance(agent, Agent):
+        if not issubclass(type(agent), Agent):
             raise not_a(Agent, agent)
         census, child = self._census, self._census.adopt(agent)
         if parent is None:

@@ -19,7 +19,7 @@ from ..traces.encoding import (
 from ..traces.records import WORLD, IntentBlock
 from .arrays import Bools, Ints, locate
 from .codecs import Source
-from .rows import Cells, Rows, pick
+from .rows import Cells, Columns, Rows, pick
 from .schema import PLAIN
 from .values import Outcome
 
@@ -118,7 +118,8 @@ class Outcomes:
     @functools.cached_property
     def intents(self) -> Any:
         """Their fields, as columns: `outcomes.intents.amount`."""
-        return self._verdicts.intents if self._all else self._verdicts.intents.take(self._at)
+        intents = self._verdicts.intents
+        return Columns(intents if self._all else intents.take(self._at))
 
     @functools.cached_property
     def applied(self) -> Bools:

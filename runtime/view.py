@@ -121,6 +121,11 @@ class View(Borrowed):
         vars(self)[name] = value
         return value
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance`, and for `super()` in the record's methods."""
+        return type(self.__wrapped__)
+
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise _refusal(self._path if name.startswith("_") else f"{self._path}.{name}")
 

@@ -16,13 +16,16 @@ from .lock import Lock
 from .records import Epoch, Head, Provenance, Snapshot, Unfinished
 from .store import Row, Stream, beside, record_id
 
+DRAFT = ".tickwork-draft"
+
 
 class Draft:
     """Use it in a `with` block. After `publish` the caller holds `lock`, and must release it."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.file = path, beside(path, "-new")
+        self.path = path
         self._refuse_to_overwrite()
+        self.file = beside(path, DRAFT)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -36,7 +39,7 @@ class Draft:
             self.lock = stack.enter_context(Lock(self.path))
             self._refuse_to_overwrite()
             # SQLite would apply a log left by a deleted trace of the same name to this one.
-            for ending in ("-new", "-wal", "-shm", "-journal"):
+            for ending in (DRAFT, "-wal", "-shm", "-journal"):
                 beside(self.path, ending).unlink(missing_ok=True)
             stack.push(self._explain)
             stack.callback(self.file.unlink, missing_ok=True)

@@ -90,10 +90,12 @@ class ActiveInference(Cohort):
     readings: NDArray[np.float32] = column()
     boredom: NDArray[np.float32] = column()
     states: Floats = column()
+    closed: Floats = column()  # the belief in no opening, on which the last preferences rested
     action: Ints = column()
     actions: int = 0
 
     behaviour = 1
+    spreads = True
     heritable: ClassVar[tuple[str, ...]] = MEMORY
     setup_only: ClassVar[tuple[str, ...]] = ("actions",)
 
@@ -113,6 +115,7 @@ class ActiveInference(Cohort):
         self.upward = self.preferred >= 0.5
         newborn = self._model().beliefs(len(ctx))
         self.states, self.action = newborn.states, newborn.action
+        self.closed = np.zeros(self.signals.shape)
         self.counts = newborn.counts.astype(np.float32)
         self.readings = np.zeros((len(ctx), ctx.view.channels), np.float32)
         self.boredom = np.zeros((len(ctx), self.actions), np.float32)
@@ -133,6 +136,7 @@ class ActiveInference(Cohort):
             self.means, self.focus, self.boredom, self.states, outcomes,
         )  # fmt: skip
         self.readings = now
+        self.closed = self.states[:, : 2 * self.signals.shape[1] : 2].copy()
         beliefs = self._beliefs()
         action = self._model().step(beliefs, outcomes, ctx.rng, **self._settings())
         self.counts[...] = beliefs.counts
@@ -173,7 +177,7 @@ class ActiveInference(Cohort):
         worth = cost[..., CHANGES.index("steady"), None] - cost
         need = np.maximum(worth[..., -1:], 0.0)
         scale = self.preference / (need.max(axis=0) + CONTENT)
-        sought = (need * self.states[:, : 2 * len(need) : 2].T[..., None]).max(axis=0)
+        sought = (need * self.closed.T[..., None]).max(axis=0)
         opening = scale * PROMISE * need * (0.0, 1.0)
         scene = scale * sought * WANDERLUST
         sense, choice, rate, fading = self.temperament.T

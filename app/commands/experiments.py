@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...traces.plain import printable
 from ..cli import app
 from ..output import Code, Json, Sets, Ticks, fail, progress_bar, say, say_json, say_table
 
@@ -104,6 +103,7 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Run a receipt's experiment again, and say whether it holds or where it parts."""
+    from ...traces.plain import printable
     from ..experiments import reproduction
 
     with progress_bar("reproducing") as progress:
@@ -137,6 +137,7 @@ def reproduce(
 @app.command()
 def gates(log: Annotated[str, typer.Argument()] = "gates.jsonl", as_json: Json = False) -> None:
     """Check a gate log's chain, and list its verdicts."""
+    from ...traces.plain import printable
     from ..experiments.receipts import gate_log
 
     found = gate_log(log)
@@ -206,5 +207,7 @@ def _name(seed: int, cell: str) -> str:
 
 
 def _list(lines: list[str], most: int = LISTED) -> None:
+    from ...traces.plain import printable
+
     for line in lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most):
         say(f"  {printable(line)}")

@@ -201,6 +201,7 @@ class Driver:
                 "A tick failed with players' actions, and is run again without them",
                 extra={"error": str(error)},
             )
+            run.drop_actions()
             self.desk.fail(error)
             run.close()
             self.run = run.again()

@@ -151,7 +151,7 @@ class _Inquiry:
             ("explanation", "explains:"): explanation(state),
         }
         return [
-            Lead(Cause(kind, tick, agent, f"{verb} {brief(value)}", value), cost=LIKE)
+            Lead(Cause(kind, tick, agent, _headline(kind, verb, value), value), cost=LIKE)
             for (kind, verb), value in found.items()
             if value is not None
         ]
@@ -314,3 +314,9 @@ def _marks_in(value: Any) -> Iterator[bytes]:
     elif isinstance(value, list):
         for item in value[:LOOKBACK_RECEIPTS]:
             yield from _marks_in(item)
+
+
+def _headline(kind: str, verb: str, value: Any) -> str:
+    """A long explanation is drawn in full beneath its line."""
+    long = kind == "explanation" and len(phrases.explained(value)) > 1
+    return verb if long else f"{verb} {brief(value)}"

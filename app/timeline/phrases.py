@@ -77,7 +77,9 @@ def explained(value: object) -> list[str]:
             lines.append(f"{name}  {brief(item)}")
             continue
         cells = [list(map(str, rows[0]))]
-        cells += [[f"{x:.3f}" if isinstance(x, float) else brief(x) for x in r.values()] for r in rows]
+        cells += [
+            [f"{x:.3f}" if isinstance(x, float) else brief(x) for x in r.values()] for r in rows
+        ]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines += [str(name), *("  " + "  ".join(map(str.rjust, row, widths)) for row in cells)]
     return lines

@@ -92,7 +92,9 @@ class AgentScene(msgspec.Struct, kw_only=True):
                 *_section("Effects", map(phrases.effect, self.effects)),
                 *_section("Intents", map(phrases.intent, self.intents)),
                 *_section("Sent", map(phrases.sent, self.sent)),
-                *_section("Its own explanation", phrases.explained(self.explanation), 10 * LINES_SHOWN),
+                *_section(
+                    "Its own explanation", phrases.explained(self.explanation), 10 * LINES_SHOWN
+                ),
             ]
         )
 

@@ -141,6 +141,8 @@ def test_a_trace_is_never_overwritten_and_a_finished_one_is_left_alone(folder):
     before = (folder / "a").read_bytes()
     with pytest.raises(tickwork.UsageError, match="never overwritten"):
         tickwork.run("post.toml", out="a", seed=1)
+    with pytest.raises(tickwork.UsageError, match="never overwritten"):
+        tickwork.run("post.toml", out=".")
     assert tickwork.resume("a") == tickwork.resume("a", ticks=3) == first
     assert (folder / "a").read_bytes() == before
 

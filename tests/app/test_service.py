@@ -127,6 +127,7 @@ def test_players_act_at_once_and_a_retry_applies_once_even_after_a_restart(bank)
 def test_an_action_that_makes_the_world_raise_is_dropped_and_the_colony_goes_on(bank):
     service = bank()
     assert "ZeroDivisionError" in service.post("actions", 400, action=deposit(0))["error"]
+    assert "unlucky" in service.post("actions", 400, action=deposit(13))["error"]  # after an effect
     service.post("actions", action=deposit(2))
     assert tickwork.replay(service.stop().trace).metrics["balance"] == 2
 

@@ -31,6 +31,17 @@ def test_the_digests_are_those_of_a_local_run_at_any_worker_count(folder, prove,
     prove(run.path)
 
 
+def test_the_bundled_mind_spreads(folder):
+    digests = []
+    for spreading in (False, True):
+        with tickwork.start("colony", set={"agents.0.count": 12}) as run:
+            if spreading:
+                spread_here(run, 2)
+            run.step(20)
+        digests.append(run.digest)
+    assert digests[0] == digests[1]
+
+
 def test_a_spreading_step_that_changes_a_shared_field_is_refused(folder):
     model = folder / "flock.py"
     model.write_text(model.read_text() + "        self.boldness /= 2\n")

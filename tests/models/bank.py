@@ -14,6 +14,11 @@ class Hang(Message):
     in_effect: bool
 
 
+@effect
+async def audit() -> None:
+    pass
+
+
 class Bank(World):
     balance: int = 0
     deposits: int = 0
@@ -28,7 +33,10 @@ class Bank(World):
         return None
 
     @system(Phase.DEVELOP)
-    def count(self, ctx):
+    async def count(self, ctx):
+        if any(deposit.amount == 13 for deposit in ctx.inputs):
+            await audit()
+            raise ValueError("unlucky")
         self.balance -= self.fee
         ctx.metric("balance", self.balance)
         ctx.metric("deposits", self.deposits)

@@ -318,3 +318,30 @@ def test_a_dropped_colony_is_freed(tmp_path):
     del run
     gc.collect()
     assert [part() for part in parts] == [None] * 3
+
+
+class Quitter(Agent):
+    async def step(self, ctx):
+        ctx.intend(Work())
+        ctx.stop()
+
+
+class Morgue(Shop):
+    dead: list[int] = []
+
+    @system(Phase.DECIDE)
+    def cull(self, ctx):
+        ctx.remove(0)
+
+    @handles(Work)
+    def work(self, ctx, actor, intent):
+        self.done.append(actor)
+        ctx.remove(actor)
+
+    def died(self, ctx, ids):
+        self.dead += ids.tolist()
+
+
+def test_an_agent_dies_once_and_acts_no_more_once_removed(play):
+    world = play(Morgue, (Quitter, 2), ticks=1).world
+    assert (world.dead, world.done) == ([0, 1], [1])

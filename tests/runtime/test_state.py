@@ -227,3 +227,64 @@ class Dormant(Agent):
 def test_the_digest_kept_up_page_by_page_is_the_digest_of_the_whole(play):
     run = play(World, (Dormant, 8300), ticks=6)  # `play` restores and rehashes at every tick
     assert 0 < sum(slot.agent.n > 1 for slot in run.colony.census.actors.slots.values()) < 60
+
+
+class Way(enum.Enum):
+    NORTH = (0, 1)
+    SOUTH = (0, -1)
+
+
+class Order(Intent):
+    size: int
+    kind: Way
+
+
+class Stall(World):
+    side: int = 3
+    area: int = 0
+    sold: int = 0
+
+    def __post_init__(self):
+        self.area = self.side * self.side
+
+    def price(self):
+        return self.area
+
+
+class Market(Stall):
+    def price(self):
+        return super().price() + 1
+
+    @handles(Order, batch=True)
+    def order(self, ctx, batch):
+        assert batch.kind == [Way.SOUTH]
+        self.sold += batch.size[0]
+        self.area += 1
+
+
+class Buyer(Agent):
+    way: Way = Way.SOUTH
+
+    async def step(self, ctx):
+        ctx.intend(Order(ctx.view.price(), self.way))
+
+
+def test_ordinary_python_works_in_a_model(play):
+    """`__post_init__`, `super()` through the view, tuples in an enum, a field named `size`."""
+    assert play(Market, (Buyer, 1), ticks=2).world.sold == 10 + 11
+
+
+def test_declarations_that_would_be_silently_ignored_are_refused(start):
+    class Untyped(Stall):
+        side = 5
+
+    class Waits(Stall):
+        async def born(self, ctx, ids, parents):
+            pass
+
+    with pytest.raises(tickwork.UsageError, match=r"Untyped\.side hides an inherited field"):
+        start(Untyped)
+    with pytest.raises(tickwork.UsageError, match=r"Waits\.born cannot be async"):
+        start(Waits)
+    with pytest.raises(tickwork.UsageError, match="each needs its own"):
+        start(World, (Buyer, 1), {"kind": Buyer, "lineage": "Buyer"})
