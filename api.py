@@ -22,6 +22,7 @@ from .app.timeline.comparison import Comparison
 from .app.timeline.fork import fork, rewind
 from .app.timeline.scenes import AgentScene, WorldScene
 from .app.timeline.travel import Timeline, show, why
+from .app.viewer.film import Film, film
 from .runtime import maths
 from .runtime.arrays import Bools, Floats, Ints
 from .runtime.cohort_context import CohortContext, CohortSetup
@@ -39,6 +40,7 @@ from .runtime.outside import site
 from .runtime.recall import similarity, top_k
 from .runtime.resolver import Batch
 from .runtime.rng import Rng
+from .runtime.sketch import Area, Layer, Line, Markers, Sketch, Tiles
 from .runtime.spaces.grid import Grid
 from .runtime.spaces.ledger import Ledger
 from .runtime.spaces.network import Network
@@ -55,6 +57,7 @@ __all__ = [
     "Agent",
     "AgentScene",
     "Altered",
+    "Area",
     "AskFailed",
     "Batch",
     "Bools",
@@ -73,6 +76,7 @@ __all__ = [
     "Export",
     "Fact",
     "FellBack",
+    "Film",
     "Floats",
     "GateLog",
     "Grid",
@@ -81,10 +85,13 @@ __all__ = [
     "Intent",
     "Interrupted",
     "Ints",
+    "Layer",
     "Leak",
     "Ledger",
+    "Line",
     "Log",
     "Mail",
+    "Markers",
     "Message",
     "Network",
     "News",
@@ -105,12 +112,14 @@ __all__ = [
     "RunFailed",
     "Setup",
     "Situation",
+    "Sketch",
     "Streams",
     "Summary",
     "Sweep",
     "SweepInterrupted",
     "SystemContext",
     "TickworkError",
+    "Tiles",
     "Timeline",
     "Trace",
     "UsageError",
@@ -124,6 +133,7 @@ __all__ = [
     "effect",
     "export",
     "field",
+    "film",
     "follow",
     "fork",
     "gate_log",

@@ -14,12 +14,14 @@ from ...runtime.effects import UNCERTAIN, effect
 from ...runtime.errors import Breach, EffectFailed
 from ...runtime.model import Phase, World, handles, system
 from ...runtime.outside import site
+from ...runtime.sketch import Sketch
 from ...runtime.system_context import SystemContext
 from ...runtime.values import Rejected
 from . import numbered, speech
 from .actions import Action, Say, flaw
 from .senses import Result, Senses
 from .server import Server
+from .sketch import sketch
 from .wire import Answer, Ledger, Order, Report, pack, unpack_ledger, unpack_order, unpack_reports
 
 if TYPE_CHECKING:
@@ -209,6 +211,9 @@ class Minecraft(World):
                 if order.id == id
             ),
         )
+
+    def sketch(self, tick: int) -> Sketch:
+        return sketch(self)
 
     def describe(self, id: int) -> dict[str, Any]:
         """One body, in plain named values."""

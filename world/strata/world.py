@@ -15,6 +15,7 @@ from ...runtime.hashing import derive_all
 from ...runtime.model import Phase, World, handles, system
 from ...runtime.resolver import Batch
 from ...runtime.rng import Rng
+from ...runtime.sketch import Sketch
 from ...runtime.streams import Streams
 from ...runtime.system_context import SystemContext
 from . import actions, genome, physics, senses
@@ -22,6 +23,7 @@ from . import bodies as body
 from .bodies import AGE, CELL, ENERGY, FACING, HYDRATION, Bodies
 from .land import CLOSED, MATERIALS, RIPENING, SIDES, Land
 from .senses import Wiring
+from .sketch import sketch
 
 LIMITS = {
     "regions": (1, 4096),
@@ -179,6 +181,9 @@ class Strata(World):
         self.tally.ticks_lived += int(self.bodies.marks[rows, AGE].sum(dtype=np.int64))
         self.bodies.remove(rows)
         self.measure(ctx)
+
+    def sketch(self, tick: int) -> Sketch:
+        return sketch(self, tick)
 
     def describe(self, id: int) -> dict[str, Any]:
         """One living body, in plain named values."""

@@ -7,6 +7,7 @@ import msgspec
 from ...runtime.arrays import Ints
 from ...runtime.model import Phase, World, handles, system
 from ...runtime.options import Fact, FellBack, News
+from ...runtime.sketch import Sketch
 from ...runtime.system_context import SystemContext
 from ...runtime.values import Rejected
 from . import land, offers
@@ -26,6 +27,7 @@ from .deeds import (
     Talk,
 )
 from .land import SMITHY, SOURCES, SQUARE, Person, Place, Sky
+from .sketch import sketch
 
 # How much each need grows in a day.
 HUNGER, FATIGUE, COLD, LONELINESS = 0.6, 0.6, 1.2, 0.4
@@ -67,6 +69,9 @@ class Village(World):
 
     def sky(self, tick: int) -> Sky:
         return land.sky_at(tick, self.day_ticks, self.year_days)
+
+    def sketch(self, tick: int) -> Sketch:
+        return sketch(self, tick)
 
     def describe(self, id: int) -> dict[str, Any]:
         """A living villager in plain values, with the coordinates of where it stands."""
