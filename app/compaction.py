@@ -10,7 +10,7 @@ from ..runtime.scenario import MAX_TICKS, whole_number
 from ..traces.encoding import pack
 from ..traces.errors import WriteFailed
 from ..traces.reader import Trace
-from ..traces.records import DROPPED, Epoch
+from ..traces.records import Epoch, outline
 from ..traces.store import Row, Stream, record_id
 from ..traces.writer import Writer
 from .config import PathLike
@@ -41,7 +41,7 @@ def compact(
     code: PathLike | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Compacted:
-    """Drop the events and most snapshots of all but the last `keep` ticks, and shrink the file."""
+    """Drop the detail and most snapshots of all but the last `keep` ticks, and shrink the file."""
     path = Path(trace)
     if keep is not None:
         whole_number("keep", keep, 0, MAX_TICKS)
@@ -68,7 +68,12 @@ def compact(
 
 
 def thinning(
-    trace: Trace, writer: Writer, loader: Loader, epoch: Epoch, until: int
+    trace: Trace,
+    writer: Writer,
+    loader: Loader,
+    epoch: Epoch,
+    until: int,
+    batch_bytes: int = BATCH_BYTES,
 ) -> Generator[int, None, None]:
     """Compact an epoch's ticks up to `until`, going on from where that last stopped.
 
@@ -92,11 +97,8 @@ def thinning(
         while colony.tick < end:
             advance(colony, trace)
             tick = colony.tick
-            # Why an action was refused is in its receipt, which a service reads at each start.
-            if tick > done and not (
-                len(colony.record.packed_inputs) > 1 and colony.record.events().refused
-            ):
-                events[tick - row.first] = DROPPED
+            if tick > done:
+                events[tick - row.first] = outline(colony.record.packed_events)
             if tick in stored and tick != final:
                 passed = (passed + 1) % SNAPSHOT_STRIDE
                 if passed:
@@ -106,7 +108,7 @@ def thinning(
             yield tick
         rows.append(Row.seal(row.id, row.last, pack(events)))
         weight += len(row.data)
-        if end == until or len(rows) + len(gone) >= BATCH_ROWS or weight >= BATCH_BYTES:
+        if end == until or len(rows) + len(gone) >= BATCH_ROWS or weight >= batch_bytes:
             writer.thin(gone, rows, {epoch.number: end}, passed)
             gone, rows, weight = [], [], 0
         if end == until:

@@ -12,7 +12,7 @@ from ..runtime.recorded import RecordedDoor
 from ..traces.diff import record_difference, state_difference
 from ..traces.errors import Damaged, NeedsCode, TickworkError, UsageError
 from ..traces.reader import Trace
-from ..traces.records import DROPPED, Epoch, TickRecord
+from ..traces.records import Epoch, TickRecord, is_outline
 from ..traces.verify import verify
 from .config import PathLike
 from .provenance import changed_code, check_behaviours, loader_for
@@ -115,10 +115,10 @@ def within_reach(trace: Trace, loader: Loader) -> list[Epoch]:
     return ours or trace.epochs[-1:]
 
 
-def check_code(trace: Trace, loader: Loader) -> None:
-    """Raise unless this code can take up some epoch of the trace."""
+def colony_in_reach(trace: Trace, loader: Loader) -> Colony:
+    """At the start of the latest epoch that this code can take up."""
     check_tick(trace, 0)
-    start_of(trace, loader, within_reach(trace, loader)[-1])
+    return start_of(trace, loader, within_reach(trace, loader)[-1])
 
 
 def start_of(trace: Trace, loader: Loader, epoch: Epoch) -> Colony:
@@ -175,7 +175,7 @@ def advance(colony: Colony, trace: Trace) -> None:
         )
         report = _compare(trace, colony, recorded)
         raise _mismatch(trace, colony, report, f"the digest of its {part} differs")
-    if recorded.packed_events == DROPPED:
+    if is_outline(recorded.packed_events):
         trace.remember(recorded.tick, colony.record.packed_events)
 
 
@@ -192,7 +192,7 @@ def _compare(trace: Trace, colony: Colony, recorded: TickRecord) -> Comparison:
     """Run on to the next snapshot, which is the first state that the record has in full."""
     tick, last = recorded.tick, trace.last_tick_of(trace.epoch_of(recorded.tick))
     report = _comparison(tick)
-    if recorded.packed_events != DROPPED:
+    if not is_outline(recorded.packed_events):
         with contextlib.suppress(NeedsCode):
             report.difference = record_difference(recorded, colony.record, queue_of(trace, tick))
     stored = trace.next_snapshot_tick(tick)

@@ -13,7 +13,6 @@ import msgspec
 from . import store
 from .errors import Damaged, NeedsCode
 from .records import (
-    DROPPED,
     Digests,
     Epoch,
     Head,
@@ -23,6 +22,7 @@ from .records import (
     TickRecord,
     Unfinished,
     digest,
+    is_outline,
     link,
 )
 from .store import STREAM_BITS, BadRow, Row, Stream, record_id
@@ -126,7 +126,7 @@ class Trace:
     def record(self, tick: int) -> TickRecord:
         """A whole tick. Events that compaction has dropped are recomputed."""
         record = self.stored(tick)
-        if record.packed_events != DROPPED:
+        if not is_outline(record.packed_events):
             return record
         events = self._recomputed.get(tick) or (self.recompute and self.recompute(tick))
         if not events:
@@ -145,10 +145,12 @@ class Trace:
                 self._recomputed_bytes -= len(self._recomputed.popitem(False)[1]) + _ENTRY_BYTES
 
     def stored(self, tick: int) -> TickRecord:
-        """A tick as it is on disk, where its events may be DROPPED."""
+        """A tick as it is on disk, where its events may be only an outline."""
         digests = self.digests(tick)
         inputs, events = self.section(Stream.INPUTS, tick), self.section(Stream.EVENTS, tick)
-        if digest(inputs) != digests.inputs or (events and digest(events) != digests.events):
+        if digest(inputs) != digests.inputs or (
+            not is_outline(events) and digest(events) != digests.events
+        ):
             raise self.damage(f"tick {tick} does not match its digests")
         return TickRecord(tick, digests, inputs, events, self.section(Stream.MEASURES, tick))
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from blake3 import blake3
 
-from .encoding import Column
+from .encoding import Column, pack
 
 FORMAT = 1
 
@@ -214,9 +214,6 @@ class Digests(msgspec.Struct, frozen=True, gc=False):
 
 BEFORE_TICK_0 = bytes(32)
 
-#: Stands for the events of a tick that compaction has dropped.
-DROPPED = b""
-
 
 def digest(data: bytes | memoryview) -> bytes:
     return blake3(data).digest()
@@ -230,6 +227,20 @@ def link(chain: bytes, tick: int, parts: bytes) -> bytes:
 _inputs = msgspec.msgpack.Decoder(Inputs).decode
 _events = msgspec.msgpack.Decoder(Events).decode
 _measures = msgspec.msgpack.Decoder(Measures).decode
+_blocks = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
+_DETAIL = ("intents", "messages", "asks")
+_DROPPED = pack("dropped")
+
+
+def outline(events: bytes) -> bytes:
+    """What compaction leaves of a tick's events: enough for a timeline's marks, and receipts."""
+    blocks = _blocks(events)
+    kept = {name: part for name, part in blocks.items() if name not in _DETAIL}
+    return events if len(kept) == len(blocks) else pack({"dropped": True} | kept)
+
+
+def is_outline(events: bytes) -> bool:
+    return events.startswith(_DROPPED, 1)
 
 
 class TickRecord(msgspec.Struct, frozen=True, gc=False):

@@ -6,7 +6,7 @@ import numpy as np
 
 from .errors import Damaged
 from .reader import PARTS_BYTES, Links, Trace
-from .records import BEFORE_TICK_0, DROPPED, Epoch, Head, Snapshot, digest
+from .records import BEFORE_TICK_0, Epoch, Head, Snapshot, digest, is_outline
 from .store import Row, Stream, epoch_id
 
 _SPAN = (Stream.DIGESTS, Stream.INPUTS, Stream.EVENTS, Stream.MEASURES)
@@ -132,7 +132,7 @@ class Walk:
         }:
             raise trace.damage(f"the chain breaks at tick {first.first}")
         stored = np.frombuffer(links.parts, np.uint8).reshape(len(heads), 3, -1)
-        kept = [n for n, packed in enumerate(events) if packed != DROPPED]
+        kept = [n for n, packed in enumerate(events) if not is_outline(packed)]
         for section, digests in (
             (inputs, stored[:, 0]),
             ([events[n] for n in kept], stored[kept, 1]),

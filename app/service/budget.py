@@ -8,7 +8,7 @@ from collections.abc import Generator
 
 from ...traces.errors import TickworkError, UsageError
 from ...traces.reader import Trace
-from ..compaction import thinning
+from ..compaction import BATCH_BYTES, thinning
 from ..live import Run
 from ..recompute import within_reach
 from .driver import Driver
@@ -83,8 +83,9 @@ class Budget:
         with Trace(run.path) as trace:
             began, until = run.writer.head.compacted, trace.snapshot_tick(trace.head.tick) - 1
             epochs = {e.number: e for e in (*within_reach(trace, run.loader), trace.epochs[-1])}
+            batch = min(BATCH_BYTES, self._limit // 50)  # space comes back a batch at a time
             for epoch in epochs.values():
-                yield from thinning(trace, run.writer, run.loader, epoch, until)
+                yield from thinning(trace, run.writer, run.loader, epoch, until, batch)
         size, idle = run.writer.size(), run.writer.head.compacted == began
         if idle and size > self._limit and (now := time.monotonic()) >= self._warning_due:
             self._warning_due = now + WARN_SECONDS

@@ -15,7 +15,7 @@ from ..config import Config, Overrides, PathLike, load
 from ..extras import need
 from ..live import Run
 from ..provenance import code_root
-from ..recompute import check_code
+from ..recompute import colony_in_reach
 from ..summary import Summary
 from ..viewer.frames import frame_of
 from . import siblings
@@ -122,7 +122,7 @@ def view(
     branches = Branches(lambda: Path(trace), code)
     with branches.timeline(0) as timeline:
         # A trace whose code is not here is refused now, and not in the page.
-        check_code(timeline.trace, timeline.seeker.loader)
+        colony_in_reach(timeline.trace, timeline.seeker.loader)
     with (
         deferred_interrupt(stop) as interrupt,
         contextlib.closing(web.Address(host, port)) as address,

@@ -53,6 +53,11 @@ def test_the_space_comes_back_and_every_answer_stays(twins):
         assert stream("thin", kept) == stream("whole", kept)
     assert [row.first for row in stream("thin", Stream.SNAPSHOT)] == [0, 40, 80, 95, 100]
     assert tickwork.verify("thin").digest == tickwork.replay("thin").digest == twins.digest
+    with tickwork.Trace("thin") as thin, tickwork.Trace("whole") as whole:
+        births = [record.events().births for record in whole.records()]
+        assert [thin.stored(tick).events().births for tick in range(101)] == births
+        with pytest.raises(UsageError, match="compacted"):
+            thin.record(5)
     with tickwork.Timeline("thin") as thin, tickwork.Timeline("whole") as whole:
         assert list(thin.trace.records()) == list(whole.trace.records())
     for tick in (1, 40, 41, 77):
