@@ -37,6 +37,7 @@ class Dispatch:
         self._total, self._done = len(slots), len(slots) - len(self.waiting)
         self._under_way: dict[Future[Result], _Sent] = {}
         self._short_of: dict[Slot, list[str]] = {}  # those that go again if these budgets allow
+        self._wanted: dict[Slot, list[str]] = {}
         self._losses: collections.Counter[Slot] = collections.Counter()
 
     def run(
@@ -103,7 +104,10 @@ class Dispatch:
                 f"it reads {outside[0]}, which is outside the current folder; name it with --ship"
             )
             result = Result("failed", note, usage=result.usage)
+        elif result.wanted and result.wanted == self._wanted.get(slot):
+            result = Result("failed", f"{result.wanted[0]} cannot be shipped", usage=result.usage)
         elif result.wanted:
+            self._wanted[slot] = result.wanted
             result = Result("pending", usage=result.usage, wanted=result.wanted)
         elif result.lost and result.status == "interrupted":
             self._losses[slot] += 1

@@ -41,6 +41,7 @@ class Job(msgspec.Struct):
     code: cluster.Fingerprint
     #: On another machine: the data files that are known to be missing at home too.
     absent: list[str] | None = None
+    cwd: str | None = None
 
 
 class Result(msgspec.Struct, omit_defaults=True):

@@ -10,6 +10,7 @@ import msgspec
 from ...traces.errors import UsageError, WriteFailed
 from ...traces.lock import Lock
 from .budget import Amounts, amounts
+from .experiment import Gate
 from .job import Result, data_hash, usage_of
 from .plan import Code, Plan, changed_code
 
@@ -20,6 +21,7 @@ TABLE, MEANS, REPORT, RECEIPT = "runs.csv", "means.csv", "report.html", "receipt
 class _Begun(msgspec.Struct, tag="begun"):
     cells: list[str]
     seeds: list[int]
+    gates: list[Gate]
     code: Code
 
 
@@ -66,7 +68,9 @@ class Journal:
         with Lock(self._path) as self._lock:
             self._read()
             design = plan.design
-            begun = _Begun([cell.name for cell in design.cells], design.seeds, design.code)
+            begun = _Begun(
+                [cell.name for cell in design.cells], design.seeds, design.gates, design.code
+            )
             self._check(begun, plan)
             self._append(begun)
             for loan in list(self._loans.values()):  # a killed sweep left them open
@@ -140,6 +144,11 @@ class Journal:
             raise UsageError(
                 f"{self.folder} holds a sweep with other settings, ticks or seeds. Seeds, arms and "
                 "grid values can be added to it; for anything else, name another --out"
+            )
+        if (then.gates or now.gates) and then != msgspec.structs.replace(now, code=then.code):
+            raise UsageError(
+                f"{self.folder} holds runs from before these gates, seeds or arms were stated; "
+                "name another --out"
             )
         changed = changed_code(then.code, now.code)
         read = {item for result in self.results.values() for item in result.data_files.items()}

@@ -261,8 +261,14 @@ def _command(experiment: Experiment, settings: dict[str, Any], code: PathLike | 
 def _matches(patterns: list[str], loader: Loader) -> list[str]:
     found = []
     for pattern in patterns:
-        if not pattern or Path(pattern).is_absolute():
-            raise UsageError(f"ship takes paths from the model's folder, not {pattern!r}")
+        if (
+            not Path(pattern).name
+            or Path(pattern).is_absolute()
+            or re.search(r"[^/]\*\*|\*\*[^/]", pattern)
+        ):
+            raise UsageError(
+                f"ship takes files under the model's folder, as in data/*.csv, not {pattern!r}"
+            )
         places = [inner for p in loader.folder.glob(pattern) for inner in (p, *p.rglob("*"))]
         if not (files := [path for path in places if path.is_file()]):
             raise UsageError(f"ship: no file in {loader.folder} matches {pattern}")

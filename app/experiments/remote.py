@@ -6,6 +6,7 @@ model that crashes takes no Dask worker with it, and a job can be stopped, which
 
 import contextlib
 import dataclasses
+import posixpath
 import secrets
 import tempfile
 import threading
@@ -45,8 +46,10 @@ class Remote:
     def __init__(self, cluster: Cluster, plan: Plan, keep_traces: bool) -> None:
         self._cluster, self._client, self._keep = cluster, cluster.client, keep_traces
         self._folder, self._root = plan.loader.folder, code_root(plan.loader)
+        self._home = plan.design.code.model_folder
         self._sweep = f"tickwork-{secrets.token_hex(8)}"
         self._shipment, self._absent = Shipment(), list[str]()
+        self._offered: set[str] = set()
         self._ship([*plan.design.code.model_files, *plan.ship])
         self._room, self._room_due = 0, 0.0
         self._tasks: set[Any] = set()
@@ -63,7 +66,7 @@ class Remote:
             with contextlib.suppress(TickworkError):  # the worker will say what is wrong with it
                 Writer.reopen(path).close()  # a killed run leaves part of its trace in a log
         errand = _Errand(
-            msgspec.structs.replace(job, absent=list(self._absent)),
+            msgspec.structs.replace(job, folder=self._home, absent=list(self._absent)),
             self._sweep,
             path.read_bytes() if path.exists() else None,
             self._keep,
@@ -78,13 +81,13 @@ class Remote:
         """Ship the data files that a job asked for. Returns those that may not be shipped."""
         files = {name: (self._folder / name).resolve() for name in names}
         self._absent += [name for name, file in files.items() if not file.is_file()]
-        present = [name for name, file in files.items() if file.is_file()]
+        present = [n for n, file in files.items() if file.is_file() and n not in self._offered]
         outside = [
             name
             for name in present
             if Path(name).is_absolute() or not files[name].is_relative_to(self._root)
         ]
-        if fresh := [n for n in present if n not in outside and n not in self._shipment.files]:
+        if fresh := [name for name in present if name not in outside]:
             self._ship(fresh)
         return outside
 
@@ -100,7 +103,10 @@ class Remote:
                 distributed.Event(self._sweep, self._client).clear()
 
     def _ship(self, names: list[str]) -> None:
-        self._shipment = self._shipment.adding(self._folder, names)
+        """From the current folder down, so that a trace finds its model when it comes home."""
+        self._offered.update(names)
+        paths = (posixpath.normpath(f"{self._home}/{name}") for name in names)
+        self._shipment = self._shipment.adding(self._root, paths)
         # As a task and not by `scatter`, so that the scheduler can make it again after a loss.
         self._shipped = self._submit(_arrive, self._shipment)
 
@@ -149,9 +155,11 @@ def _perform(errand: _Errand, shipment: Shipment) -> tuple[Result, bytes | None]
         if begun.is_set():
             return Result("interrupted", "its Dask worker died", lost=True), None
         begun.set()
-    idle = _idle.setdefault(errand.sweep, [])
+    for sweep, workers in list(_idle.items()):  # those of a sweep that was killed have timed out
+        if sweep != errand.sweep and workers and all(worker.ended for worker in list(workers)):
+            _retire(sweep)
     try:
-        worker = idle.pop()
+        worker = _idle.get(errand.sweep, []).pop()
     except IndexError:
         worker = Worker()
     over, stop = threading.Event(), distributed.Event(errand.sweep, distributed.get_client())
@@ -165,18 +173,21 @@ def _perform(errand: _Errand, shipment: Shipment) -> tuple[Result, bytes | None]
                 worker.stop()
 
     with tempfile.TemporaryDirectory(dir=scratch()) as folder:
-        path, home = Path(folder, "run.trace"), str(shipment.unpack())
+        path, root = Path(folder, "run.trace"), shipment.unpack()
+        (home := root / errand.job.folder).mkdir(parents=True, exist_ok=True)
         if errand.trace:
             path.write_bytes(errand.trace)
         fence = errand.job.fence and str(scratch() / shipment.name)
         threading.Thread(target=watch, daemon=True).start()
         try:
             result = worker.perform(
-                msgspec.structs.replace(errand.job, trace=str(path), folder=home, fence=fence)
+                msgspec.structs.replace(
+                    errand.job, trace=str(path), folder=str(home), fence=fence, cwd=str(root)
+                )
             )
         finally:
             over.set()
-            idle.append(worker)
+            _idle.setdefault(errand.sweep, []).append(worker)
         if result.refusal:
             result.refusal = f"on {node.address}, {result.refusal}"
         if not path.exists() or result.wanted or (result.finished and not errand.keep):

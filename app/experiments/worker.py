@@ -13,7 +13,7 @@ from ..processes import Helper, serve_parent
 from .job import Job, Result, perform, recorded
 
 ATTEMPTS = 2
-IDLE_SECONDS = 60  # on a cluster, nothing else ends the worker of a sweep that was killed
+IDLE_SECONDS = 5  # on a cluster, nothing else ends the worker of a sweep that was killed
 MARK = "TICKWORK_WORKER"
 
 _STOP = b""
@@ -29,15 +29,19 @@ class Worker:
         self._lock = threading.Lock()
         self._stopped = False
 
+    @property
+    def ended(self) -> bool:
+        return self._helper is None or self._helper.process.poll() is not None
+
     def perform(self, job: Job) -> Result:
         for _ in range(ATTEMPTS):
             with self._lock:
                 if self._stopped:
                     return recorded(job)
-                if self._helper and self._helper.process.poll() is not None:
-                    self._helper.close()
-                    self._helper = None
-                helper = self._helper = self._helper or Helper(__name__, env=_ENV)
+                helper = self._helper
+                if helper is None or self.ended:
+                    self.close()
+                    helper = self._helper = Helper(__name__, env=_ENV)
                 helper.send(pack(job))
             if (answer := helper.receive()) is not None:
                 return msgspec.msgpack.decode(answer, type=Result)
@@ -72,6 +76,8 @@ def _serve() -> None:
             job = msgspec.msgpack.decode(jobs.get(timeout=IDLE_SECONDS), type=Job)
         except queue.Empty:
             os._exit(0)
+        if job.cwd:
+            os.chdir(job.cwd)
         send(pack(perform(job, stop)))
 
 

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import tickwork
+from tickwork import sweep
 from tickwork.app import cluster
-from tickwork.app.experiments.sweeps import sweep
 from tickwork.app.local_cluster import LocalCluster
 
 TESTS = Path(__file__).parents[1]
@@ -49,13 +49,15 @@ def test_a_shipment_keeps_the_layout_of_files_above_and_below_the_folder(dask, t
 
 
 def test_a_sweep_ships_its_model_and_data_and_brings_back_a_local_sweep_s_traces(dask, cli, folder):
-    (folder / "data").mkdir()
-    (folder / "data/rate.txt").write_text("2.5")
-    (folder / "data/bonus.txt").write_text("100")
+    (folder / "model/data").mkdir(parents=True)
+    (folder / "model/data/rate.txt").write_text("2.5")
+    (folder / "model/data/bonus.txt").write_text("100")
+    for name in ("lab.py", "lab.toml"):
+        shutil.move(name, "model")
     fixed, grid = "world.data=data/rate.txt", "world.trouble=read,raise"
     options = ["--seeds", 2, "--set", fixed, "--grid", grid, "--cluster", dask.address]
-    runs = cli.json("sweep", "lab.toml", *options, "--out", "s", status=1)["runs"]
-    local = sweep("lab.toml", seeds=2, set=fixed, grid=grid, workers=1).runs
+    runs = cli.json("sweep", "model/lab.toml", *options, "--out", "s", status=1)["runs"]
+    local = sweep("model/lab.toml", seeds=2, set=fixed, grid=grid, workers=1).runs
     assert [(r["status"], r["digest"], r["note"]) for r in runs] == [
         (run.status, run.digest, run.note) for run in local
     ]
@@ -73,7 +75,7 @@ def test_a_killed_sweep_s_runs_stop(dask, cli, folder):
     settings = ["--set", "world.trouble=linger", "--set", f"world.mark={mark}"]
     command = cli.start("sweep", "lab.toml", "--seeds", 1, *settings, "--cluster", dask.address)
     worker = lingering(mark)
-    assert Path(worker.cwd()) != folder
+    assert not Path(worker.cwd()).is_relative_to(folder)
     command.kill()
     command.communicate()
     until(lambda: gone(worker))

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tickwork
-from tickwork.app.export import export, tables
+from tickwork import export, tables
 from tickwork.traces import arrow, events
 
 

@@ -7,11 +7,9 @@ import pytest
 import scipy.stats
 
 import tickwork
-from tickwork import UsageError
+from tickwork import Altered, UsageError, gate_log, reproduce, sweep
 from tickwork.app.experiments import intervals, receipts
-from tickwork.app.experiments.receipts import Altered, gate_log
-from tickwork.app.experiments.reproduction import reproduce
-from tickwork.app.experiments.sweeps import sweep
+from tickwork.app.experiments.plan import plan
 
 FILE = """
 config = "lab.toml"
@@ -116,9 +114,15 @@ def test_a_verdict_is_withheld_without_the_runs_behind_it(judge, gate, bonus, wh
     assert why in done.findings[0].lacking
 
 
+def test_a_gate_cannot_be_restated_over_runs_that_are_in(judge):
+    judge({"at_least": 5}, out="s")
+    with pytest.raises(UsageError, match="from before these gates"):
+        judge({"at_least": 0}, out="s")
+
+
 def test_the_log_chains_its_receipts_and_shows_any_change(judge):
-    for number, threshold in enumerate([0, 5, 5, -1]):
-        judge({"at_least": threshold}, out=f"s{min(number, 1) + (number == 3)}")
+    for out, threshold in [("s0", 0), ("s1", 5), ("s1", 5), ("s2", -1)]:
+        judge({"at_least": threshold}, out=out)
     assert [entry.verdict for entry in gate_log().entries] == ["PASS", "FAIL", "PASS"]
     assert receipts.read(Path("s1")) == receipts.read(Path("gates.jsonl"), 2)
     first, second, third = Path("gates.jsonl").read_text().splitlines(keepends=True)
@@ -220,3 +224,10 @@ def test_a_gate_cannot_be_bent_from_the_command_line(folder, change):
     Path("claim.toml").write_text(FILE)
     with pytest.raises(UsageError, match="states a gate"):
         sweep("claim.toml", **change)
+
+
+@pytest.mark.parametrize("name", ["baselines", "learning", "senses"])
+def test_each_bundled_gate_fits_today_s_configs_and_minds(folder, name):
+    design = plan(name, None, None, (), (), (), None).design
+    assert design.gates
+    assert len({cell.name for cell in design.cells}) == len(design.cells) > 1

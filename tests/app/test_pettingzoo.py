@@ -6,7 +6,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 from pettingzoo.utils import parallel_to_aec
 
 import tickwork
-from tickwork.app.environment import parallel_env
+from tickwork import parallel_env
 from tickwork.traces import events
 from tickwork.world.strata.actions import ACTIONS
 from tickwork.world.strata.senses import CHANNELS

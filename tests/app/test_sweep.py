@@ -13,11 +13,10 @@ import psutil
 import pytest
 
 import tickwork
-from tickwork import UsageError
+from tickwork import UsageError, sweep
 from tickwork.app.config import parse_overrides
 from tickwork.app.experiments.experiment import parse_grid
 from tickwork.app.experiments.plan import spell
-from tickwork.app.experiments.sweeps import sweep
 
 TESTS = Path(__file__).parents[1]
 StandIn = runpy.run_path(TESTS / "standin.py")["StandIn"]
@@ -191,7 +190,7 @@ def test_the_report_stands_alone_and_text_stays_text(notebook):
 
 def test_a_script_that_sweeps_when_imported_is_told_to_guard_it(folder):
     Path("study.py").write_text(
-        "import tickwork\nfrom tickwork.app.experiments.sweeps import sweep\n"
+        "import tickwork\nfrom tickwork import sweep\n"
         "class Still(tickwork.World): pass\nsweep({'world': {'kind': Still}}, seeds=1)"
     )
     done = subprocess.run([sys.executable, "study.py"], capture_output=True, text=True, check=False)
@@ -215,6 +214,8 @@ def test_a_script_that_sweeps_when_imported_is_told_to_guard_it(folder):
         ({"grid": "seed=1,2"}, "gives each run its seed"),
         ({"grid": "world.rate=1,2", "set": "world.rate=3"}, "both in the grid and in"),
         ({"grid": {"world.rate": range(999), "world.noise": range(999)}}, "past the limit"),
+        ({"ship": "."}, "ship takes files"),
+        ({"ship": "**.csv"}, "ship takes files"),
         ({"ship": "*.csv"}, "no file in .* matches"),
     ],
 )
@@ -288,3 +289,8 @@ def test_a_budget_holds_across_a_kill_and_no_password_is_written(server, cli):
 def test_a_budget_cannot_vary_within_a_sweep(server, folder):
     with pytest.raises(UsageError, match="covers the whole sweep"):
         sweep(asking(server), grid="oracle.budget_calls=1,2")
+
+
+async def test_a_sweep_can_be_awaited(notebook):
+    done = await tickwork.aio.sweep(notebook, seeds=2)
+    assert done.finished == 2
