@@ -13,7 +13,7 @@ import tickwork
 
 HERD, GOATS = EXAMPLES / "commons/herd.toml", EXAMPLES / "commons/commons.toml"
 CASES = [
-    ("20 actors", GOATS, 20, 10_000),
+    ("20 actors", GOATS, 20, 5000),
     ("a cohort of 10,000", HERD, 10_000, 100),
     ("a cohort of 10,000", HERD, 10_000, 1000),
     ("`colony`", "colony", 300, 1000),

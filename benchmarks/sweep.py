@@ -5,51 +5,61 @@ Only starting the cluster is left out. Name `scaling` or `overhead` to run only 
 """
 
 import contextlib
+import os
 import sys
 import tempfile
 import time
+from typing import NamedTuple
 
 from timing import EXAMPLES, print_table, traced
 
 import tickwork
 from tickwork.app.local_cluster import LocalCluster
 
-SEEDS = 32
-TINY, TINY_SEEDS = EXAMPLES / "commons/commons.toml", 500
+SEEDS, TICKS = 24, 600
+VENUES = ("`--workers`", False), ("`--cluster`", True)
+TINY, TINY_SEEDS = EXAMPLES / "commons/commons.toml", 200
+
+
+class Cost(NamedTuple):
+    wall: float
+    own_cpu: float  # of the sweep's own process, which no number of workers can share
+    all_cpu: float
+    digests: list[str]
 
 
 def sweep(config, seeds, ticks, workers, on_cluster):
+    all_cpu = sum(os.times()[:4])
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(tempfile.TemporaryDirectory())
         where = {"workers": workers}
         if on_cluster:
             where = {"cluster": stack.enter_context(LocalCluster(workers)).address}
-        began, cpu = time.perf_counter(), time.process_time()
+        wall, cpu = time.perf_counter(), time.process_time()
         done = tickwork.sweep(config, seeds=seeds, ticks=ticks, out=out, **where)
-        assert done.finished == seeds
-        digests = [run.digest for run in done.runs]
-        return time.perf_counter() - began, time.process_time() - cpu, digests
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    assert done.finished == seeds
+    return Cost(wall, cpu, sum(os.times()[:4]) - all_cpu, [run.digest for run in done.runs])
 
 
 def scaling():
-    traced("colony", 300)  # compiles the kernels, if this is the first time
+    traced("colony", TICKS)  # compiles the kernels, if this is the first time
     rows = []
-    for name, on_cluster in (("`--workers`", False), ("`--cluster`", True)):
-        (one, _, first), (two, _, second) = (
-            sweep("colony", SEEDS, None, workers, on_cluster) for workers in (1, 2)
-        )
-        assert first == second
-        rows.append((name, f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}"))
-    print_table((f"`colony`, {SEEDS} seeds", "1 worker", "2 workers", "speed-up"), rows)
+    for name, on_cluster in VENUES:
+        one, two = (sweep("colony", SEEDS, TICKS, workers, on_cluster) for workers in (1, 2))
+        assert one.digests == two.digests
+        rows.append((name, f"{one.wall:.1f} s", f"{two.wall:.1f} s", f"{one.wall / two.wall:.2f}"))
+    print_table((f"`colony`, {SEEDS} seeds of {TICKS} ticks", "1 worker", "2", "speed-up"), rows)
 
 
 def overhead():
     rows = []
-    for name, on_cluster in (("`--workers 1`", False), ("`--cluster`, 1 worker", True)):
+    for name, on_cluster in VENUES:
+        sweep(TINY, 1, 1, 1, on_cluster)  # the imports
         few, many = (sweep(TINY, seeds, 1, 1, on_cluster) for seeds in (1, 1 + TINY_SEEDS))
-        wall, cpu = (1000 * (many[n] - few[n]) / TINY_SEEDS for n in (0, 1))
-        rows.append((name, f"{few[0]:.2f} s", f"{wall:.1f} ms", f"{cpu:.1f} ms"))
-    print_table(("runs of 1 tick", "the first", "each more", "of which the sweep's own CPU"), rows)
+        each = (1000 * (b - a) / TINY_SEEDS for a, b in zip(few[:3], many[:3], strict=True))
+        rows.append((name, *(f"{ms:.1f} ms" for ms in each)))
+    print_table(("each run of 1 tick", "wall", "CPU of the sweep", "CPU of all processes"), rows)
 
 
 if __name__ == "__main__":

@@ -51,21 +51,19 @@ class Experiment(msgspec.Struct):
     ship: list[str] = []
 
 
-def read(source: Config) -> tuple[str, Experiment]:
-    """An experiment and its name. A plain config is an experiment that varies nothing yet."""
+def read(source: Config) -> tuple[Path | None, Experiment]:
+    """An experiment and its file. A plain config is an experiment that varies nothing yet."""
     if isinstance(source, Mapping):
-        return "sweep", _checked(source, "the experiment") if _is_one(source) else Experiment(
-            source
-        )
+        return None, _checked(source, "the experiment") if _is_one(source) else Experiment(source)
     path = GATES / f"{source}.toml" if source in bundled_gates() else configs.find(source)
     if configs.is_trace(path) or not _is_one(table := configs.read(path)):
-        return path.stem, Experiment(source)
+        return path, Experiment(source)
     experiment = _checked(table, str(source))
     if not isinstance(experiment.config, str):
         raise UsageError(f"{source}: config must be a bundled name, or a path from this file")
     if f"{experiment.config}.toml" not in (file.name for file in BUNDLED.glob("*.toml")):
         experiment.config = str(path.parent / Path(experiment.config.replace("\\", "/")))
-    return path.stem, experiment
+    return path, experiment
 
 
 def bundled_gates() -> list[str]:

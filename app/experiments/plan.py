@@ -21,7 +21,7 @@ from ...traces.encoding import pack
 from ...traces.errors import UsageError
 from ...traces.records import Admitted
 from .. import cluster, provenance
-from ..config import Config, Overrides, PathLike, load, parse_overrides
+from ..config import BUNDLED, Config, Overrides, PathLike, load, parse_overrides
 from .experiment import Experiment, Gate, parse_grid, read
 
 MAX_RUNS = 200_000
@@ -110,7 +110,8 @@ def plan(
     ship: Iterable[str],
     code: PathLike | None,
 ) -> Plan:
-    name, experiment = read(source)
+    file, experiment = read(source)
+    name = file.stem if file else "sweep"
     fixed, axes = parse_overrides(overrides), parse_grid(grid)
     if experiment.gate and (
         (seeds, ticks) != (None, None) or axes or not all(map(is_endpoint_key, fixed))
@@ -142,6 +143,11 @@ def plan(
     if len({cell.label for cell in cells}) < len(cells):
         raise UsageError("the grid lists a value twice")
     design = Design(name, numbers, cells, experiment.gate, describe_code(scenarios))
+    if file and not design.code.model_files and not file.is_relative_to(BUNDLED):
+        # The model is a bundled one, which the source hash names. The user's work is this file.
+        commit, dirty = provenance.commit_of(file.resolve().parent, [file.name])
+        if commit:
+            design.code.commit, design.code.dirty = commit, dirty
     endpoints = [scenario.endpoints.named() for scenario in scenarios]
     loader = scenarios[0].loader
     return Plan(design, loader, endpoints, commands, _matches([*experiment.ship, *ship], loader))

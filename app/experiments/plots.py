@@ -39,9 +39,10 @@ class _Axis:
     """Round marks that cover some values, and the way from a value to a pixel."""
 
     def __init__(self, values: Sequence[float], start: float, end: float, tight: bool = False):
-        low, high = max(min(values), -1e300), min(max(values), 1e300)
+        drawn = [min(max(value, -1e300), 1e300) for value in values if not math.isnan(value)]
+        low, high = min(drawn, default=0), max(drawn, default=0)
         if high - low <= 1e-9 * max(abs(low), abs(high), 1e-200):
-            low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
+            low, high = low - max(abs(low) / 10, 1), high + max(abs(high) / 10, 1)
         power = 10.0 ** math.floor(math.log10((high - low) / 5))
         step = next(m * power for m in (1, 2, 5, 10, 20) if (high - low) / (m * power) <= 6)
         marks = [n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
@@ -55,6 +56,11 @@ class _Axis:
             for mark in marks
             if self.low - step / 1e6 <= mark <= self.high + step / 1e6
         ]
+
+    def thinned(self) -> list[tuple[float, str]]:
+        """As many marks as fit side by side."""
+        needed = sum(_LETTER * len(text) + 16 for _, text in self.marks)
+        return self.marks[:: max(math.ceil(needed / (self.end - self.start)), 1)]
 
     def __call__(self, value: float) -> float:
         share = min(max((value - self.low) / (self.high - self.low), 0), 1)
@@ -70,7 +76,7 @@ def curves(title: str, x_label: str, lines: list[Curve], dotted: bool = False) -
     parts = [_text((left + x.end) / 2, height - 6, x_label, "middle")]
     for mark, text in y.marks:
         parts += [_line(left, y(mark), x.end, y(mark)), _text(left - 8, y(mark) + 4, text, "end")]
-    parts += [_text(x(mark), y.start + 18, text, "middle") for mark, text in x.marks]
+    parts += [_text(x(mark), y.start + 18, text, "middle") for mark, text in x.thinned()]
     for colour, line in lines:
         upper = [f"{x(at)},{y(e.high)}" for at, e in line if e.high is not None]
         lower = [f"{x(at)},{y(e.low)}" for at, e in reversed(line) if e.low is not None]
@@ -108,7 +114,7 @@ def strips(
             f'height="{bottom - 4}"/>'
         )
         parts += [_line(x(b), 4, x(b), bottom, "threshold") for b in passing if b is not None]
-    for mark, text in x.marks:
+    for mark, text in x.thinned():
         parts += [_line(x(mark), 4, x(mark), bottom), _text(x(mark), bottom + 18, text, "middle")]
     for place, (row, label) in enumerate(zip(rows, labels, strict=True)):
         y, (value, low, high) = 7 + pitch * (place + 0.5), row.estimate

@@ -1,9 +1,9 @@
 """A sweep's report: one HTML file, with no script and nothing to fetch."""
 
-import collections
 import itertools
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .job import FINISHED, SERIES_POINTS, Result, spaced
 from .plan import Cell, Design, spell_point
 from .plots import COLOURS, Curve, Strip, number
 from .receipts import Receipt
-from .table import Mean, Sweep
+from .table import Mean, Row, Sweep
 
 MAX_METRICS = 24
 MAX_STRIPS = 40
@@ -31,7 +31,7 @@ _STYLE = """
 body{margin:0 auto;padding:2rem 1rem;max-width:72rem;background:var(--page);color:var(--ink);
 font:15px/1.5 system-ui,sans-serif}
 h1{margin:0;font-size:1.7rem}h2{margin:0 0 .6rem;font-size:1.1rem}
-h1,h2,p,li,td{overflow-wrap:anywhere}p{margin:.3rem 0}
+h1,h2,p,li,code{overflow-wrap:anywhere}p{margin:.3rem 0}
 section{margin-top:1rem;padding:1.1rem 1.3rem;background:var(--card);border:1px solid var(--rule);
 border-radius:10px}
 .soft,figcaption,th{color:var(--soft)}figcaption,th,.legend{font-size:.85rem}
@@ -56,7 +56,7 @@ vertical-align:.1em;white-space:nowrap}
 .scroll{overflow-x:auto}table{width:100%;border-collapse:collapse;font-variant-numeric:tabular-nums}
 th,td{padding:.4rem 1.2rem .4rem 0;border-bottom:1px solid var(--rule);
 text-align:left;vertical-align:top}
-th{font-weight:600}tr:last-child td{border:0}td{min-width:5rem}td:first-child{min-width:9rem}
+th{font-weight:600}tr:last-child td{border:0}
 small{display:block;color:var(--soft);white-space:nowrap}code{font:.85rem ui-monospace,monospace}
 """ + "".join(f".c{n}{{color:var(--c{n})}}" for n in range(COLOURS))
 
@@ -102,7 +102,7 @@ def _gates(findings: list[Finding]) -> str:
             lines.append(f"<p>{_badge(finding.verdict)} {escape(str(finding))}.</p>")
             if finding.estimate is not None:
                 estimate = Estimate(finding.estimate, finding.low, finding.high)
-                rows.append(Strip(spell_point(finding.settings), 0, estimate))
+                rows.append(Strip(_point(finding.settings), 0, estimate))
         plot = plots.strips(gate.quantity, rows, (gate.at_least, gate.at_most)) if rows else ""
         parts.append(f"<div>{''.join(lines)}</div><div>{plot}</div>")
     more = _more(len(findings) - MAX_STRIPS, "findings", "receipt.json")
@@ -110,18 +110,22 @@ def _gates(findings: list[Finding]) -> str:
 
 
 def _unfinished(design: Design, sweep: Sweep) -> str:
-    runs = [run for run in sweep.runs if run.status not in FINISHED]
-    counts = collections.Counter(run.status for run in runs)
-    runs.sort(key=lambda run: run.status == "pending")
+    causes: dict[tuple[str, str], list[Row]] = {}
+    for run in sweep.runs:
+        if run.status not in FINISHED:
+            causes.setdefault((run.status, run.note), []).append(run)
     rows = [
-        [*map(escape, (_label(design.cells[r.cell]), str(r.seed), r.status, r.note))]
-        for r in runs[:MAX_STRIPS]
+        map(escape, (status, f"{len(runs):,}", why, _first_of(design, runs)))
+        for (status, why), runs in list(causes.items())[:MAX_STRIPS]
     ]
-    title = "Not finished: " + ", ".join(f"{count:,} {status}" for status, count in counts.items())
-    listed = _table(["cell", "seed", "status", "why"], rows)
-    return (
-        _section(title, listed + _more(len(runs) - len(rows), "runs", "runs.csv")) if runs else ""
-    )
+    listed = _table(["status", "runs", "why", "the first"], rows)
+    more = _more(len(causes) - len(rows), "causes", "runs.csv")
+    return _section("Not finished", listed + more) if causes else ""
+
+
+def _first_of(design: Design, runs: list[Row]) -> str:
+    cell = design.cells[runs[0].cell]
+    return f"seed {runs[0].seed}" + f" of {_label(cell)}" * bool(cell.label)
 
 
 def _summary(
@@ -185,7 +189,7 @@ def _response(design: Design, name: str, means: dict[int, Mean], key: str) -> st
     groups: dict[str, list[tuple[float, Estimate]]] = {}
     for mean in sorted(means.values(), key=lambda mean: mean.settings[key]):
         others = {other: value for other, value in mean.settings.items() if other != key}
-        label = ", ".join(filter(None, (mean.arm, spell_point(others))))
+        label = ", ".join(filter(None, (mean.arm, _point(others))))
         groups.setdefault(label, []).append((mean.settings[key], _estimate(mean)))
     lines = [Curve(*pair) for pair in enumerate(groups.values())][:COLOURS]
     plot = plots.curves(f"{name} against {key}", key, lines, dotted=True)
@@ -213,7 +217,13 @@ def _estimate(mean: Mean) -> Estimate:
 
 
 def _label(cell: Cell) -> str:
-    return cell.label or "all runs"
+    return ", ".join(filter(None, (cell.arm, _point(cell.settings)))) or "all runs"
+
+
+def _point(settings: dict[str, Any]) -> str:
+    """With each key cut to its last word, if that is enough to tell them apart."""
+    brief = {key.rpartition(".")[2]: value for key, value in settings.items()}
+    return spell_point(brief if len(brief) == len(settings) else settings)
 
 
 def _first(shown: int, count: int, what: str) -> str:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -169,6 +170,25 @@ def test_a_receipt_holds_in_a_stranger_s_folder_and_parts_where_the_model_change
     assert "Changed since the receipt: lab.py" in told
     exact = reproduce("../s", workers=1).partings
     assert {(parting.same_to, parting.diverged_at) for parting in exact} == {(17, 18)}
+
+
+def test_a_design_names_the_commit_of_the_user_s_repository(folder):
+    def git(*words):
+        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *words]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    def state(file):
+        code = plan(file, None, None, (), (), (), None).design.code
+        return code.commit, code.dirty
+
+    Path("own.toml").write_text(FILE)
+    Path("bundled.toml").write_text('config = "episode"\nseeds = 2')
+    for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        git(*words)
+    head = git("rev-parse", "HEAD")
+    assert state("own.toml") == state("bundled.toml") == (head, False)
+    Path("own.toml").write_text(FILE + "# edited")
+    assert state("own.toml") == state("bundled.toml") == (head, True)
 
 
 def test_a_forged_receipt_does_not_hold_even_with_a_fresh_hash(judge):

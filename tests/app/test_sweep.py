@@ -11,10 +11,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tickwork
 from tickwork import UsageError, sweep
 from tickwork.app.config import parse_overrides
+from tickwork.app.experiments import intervals, plots
 from tickwork.app.experiments.experiment import parse_grid
 from tickwork.app.experiments.plan import spell
 
@@ -137,15 +140,15 @@ def test_an_interrupted_sweep_marks_what_is_pending_and_goes_on(notebook):
 
 
 def test_a_folder_never_mixes_unlike_runs(notebook, folder):
-    given = {"seeds": 2, "out": "s", "set": {"world.data": "lab.toml"}}
-    sweep(notebook, **given)
+    asked = {"seeds": 2, "out": "s", "set": {"world.data": "lab.toml"}}
+    sweep(notebook, **asked)
     before = Path("s/runs.csv").read_text()
     for change in ({"ticks": 6}, {"seeds": 1}, {"set": {}}):
         with pytest.raises(UsageError, match="holds a sweep with other settings"):
-            sweep(notebook, **given | change)
+            sweep(notebook, **asked | change)
     Path("lab.toml").write_text("edited")
     with pytest.raises(UsageError, match=r"before a change to lab\.toml"):
-        sweep(notebook, **given)
+        sweep(notebook, **asked)
     assert Path("s/runs.csv").read_text() == before
 
     sweep("commons.toml", seeds=1, ticks=1, out="t")
@@ -186,6 +189,14 @@ def test_the_report_stands_alone_and_text_stays_text(notebook):
     sample = [run.metrics["seed"] for run in done.runs if run.cell == 0]
     half = 4.302652729749 * np.std(sample, ddof=1) / np.sqrt(3)
     assert done.means[0].high == pytest.approx(np.mean(sample) + half)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
+def test_any_finite_metrics_can_be_plotted(values):
+    estimate = intervals.mean(values)
+    strips = plots.strips("", [plots.Strip("", 0, estimate, values)])
+    assert strips.count("<circle") == len(values) + 1
+    assert "<polyline" in plots.curves("", "", [plots.Curve(0, [(v, estimate) for v in values])])
 
 
 def test_a_script_that_sweeps_when_imported_is_told_to_guard_it(folder):
