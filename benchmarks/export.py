@@ -16,7 +16,7 @@ CASES = [
     ("20 actors", GOATS, 20, 5000),
     ("a cohort of 10,000", HERD, 10_000, 100),
     ("a cohort of 10,000", HERD, 10_000, 1000),
-    ("`colony`", "colony", 300, 1000),
+    ("`colony`", "colony", 300, 100),
 ]
 ENV_TICKS = 200
 

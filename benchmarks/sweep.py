@@ -17,6 +17,7 @@ import tickwork
 from tickwork.app.local_cluster import LocalCluster
 
 SEEDS, TICKS = 24, 600
+MIND = {"agents.0.kind": "homeostatic"}
 VENUES = ("`--workers`", False), ("`--cluster`", True)
 TINY, TINY_SEEDS = EXAMPLES / "commons/commons.toml", 200
 
@@ -28,7 +29,7 @@ class Cost(NamedTuple):
     digests: list[str]
 
 
-def sweep(config, seeds, ticks, workers, on_cluster):
+def sweep(config, seeds, ticks, workers, on_cluster, settings=()):
     all_cpu = sum(os.times()[:4])
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(tempfile.TemporaryDirectory())
@@ -36,17 +37,17 @@ def sweep(config, seeds, ticks, workers, on_cluster):
         if on_cluster:
             where = {"cluster": stack.enter_context(LocalCluster(workers)).address}
         wall, cpu = time.perf_counter(), time.process_time()
-        done = tickwork.sweep(config, seeds=seeds, ticks=ticks, out=out, **where)
+        done = tickwork.sweep(config, seeds=seeds, ticks=ticks, set=settings, out=out, **where)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     assert done.finished == seeds
     return Cost(wall, cpu, sum(os.times()[:4]) - all_cpu, [run.digest for run in done.runs])
 
 
 def scaling():
-    traced("colony", TICKS)  # compiles the kernels, if this is the first time
+    traced("colony", TICKS, **MIND)  # compiles the kernels, if this is the first time
     rows = []
     for name, on_cluster in VENUES:
-        one, two = (sweep("colony", SEEDS, TICKS, workers, on_cluster) for workers in (1, 2))
+        one, two = (sweep("colony", SEEDS, TICKS, n, on_cluster, MIND) for n in (1, 2))
         assert one.digests == two.digests
         rows.append((name, f"{one.wall:.1f} s", f"{two.wall:.1f} s", f"{one.wall / two.wall:.2f}"))
     print_table((f"`colony`, {SEEDS} seeds of {TICKS} ticks", "1 worker", "2", "speed-up"), rows)

@@ -91,7 +91,7 @@ def test_a_cohort_exports_as_its_actors_do(folder, count):
 
 
 def test_strata_exports_its_intents_and_its_bodies(folder):
-    with tickwork.start("colony", set={"agents.0.count": 300}) as run:
+    with tickwork.start("colony", set={"agents.0.count": 300, "agents.0.kind": "random"}) as run:
         run.step(3)
         body, recorded = run.world.describe(7), events.intents(run.record.events().intents[0])
     found = tables(run.path, only="intents,descriptions")

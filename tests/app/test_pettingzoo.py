@@ -73,6 +73,7 @@ def test_an_episode_replays_from_one_input_a_tick(make, cli, prove):
 def test_an_action_answers_the_very_observation_that_a_mind_would_have_had(make):
     """Copy a bundled mind's actions, and the colony is the same, births and deaths included."""
     given = {"agents.0.count": 30, "world.micro_per_decision": 2, "world.scramble": True}
+    given["agents.0.kind"] = "homeostatic"
     env = make(count=30, ticks=330, set=given, children=500, shuffled=True)
     observations, infos = env.reset(seed=3)
     with tickwork.start("colony", seed=3, set=given) as run:
