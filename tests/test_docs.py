@@ -9,22 +9,27 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_HERE = ["models", "running"]
+TESTED_APART = ("README.md", "tutorial.md", "trace-format.md", "cluster.md")
+#: What a fragment may take for granted.
+PRELUDE = """
+import numpy as np, tickwork
+from numpy.typing import NDArray
+from tickwork import *
+"""
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("name", RUN_HERE)
-def test_the_examples_run(folder, name, monkeypatch):
-    monkeypatch.syspath_prepend(folder)
-    found = blocks(ROOT / f"docs/{name}.md", "python")
-    assert found
-    for number, block in enumerate(found):
-        script = folder / f"{name.replace('-', '_')}_{number}.py"
-        script.write_text(block)
-        runpy.run_path(script, run_name=script.stem)
+EXAMPLES = [page for page in PAGES if blocks(page, "python") and page.name not in TESTED_APART]
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+def test_the_examples_run(folder, page):
+    script = folder / f"{page.stem.replace('-', '_')}_page.py"
+    script.write_text("\n".join([PRELUDE, *blocks(page, "python")]))
+    runpy.run_path(script, run_name=script.stem)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

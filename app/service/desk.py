@@ -111,8 +111,7 @@ class Desk:
 
     def _note(self, record: TickRecord) -> list[Receipt]:
         actions = [(n, a) for n, a in enumerate(record.inputs().admitted) if isinstance(a, Action)]
-        # Compaction keeps the events of a tick that refused anything.
-        refused = record.events().refused if actions and record.packed_events else {}
+        refused = record.events().refused if actions else {}
         receipts = [Receipt(record.tick, refused.get(number)) for number, _ in actions]
         for (_, action), receipt in zip(actions, receipts, strict=True):
             if action.key is not None:
