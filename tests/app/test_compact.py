@@ -196,3 +196,13 @@ def test_sizes_take_units_and_refuse_nonsense():
     for bad in ("", "0", "-1GB", "big", "1e9", 0):
         with pytest.raises(UsageError, match="--max-size"):
             parse_size(bad)
+
+
+def test_the_viewer_shows_a_compacted_trace_as_it_was(twins, served):
+    tickwork.compact("thin")
+    thin, whole = (served(tickwork.view, name) for name in ("thin", "whole"))
+    for page in ("about", "frame", "tables"):
+        assert thin.get(f"viewer/{page}", tick=33) == whole.get(f"viewer/{page}", tick=33)
+    marks = thin.get("viewer/overview")["marks"]
+    assert marks == whole.get("viewer/overview")["marks"]
+    assert marks["births"]
