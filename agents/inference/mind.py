@@ -153,12 +153,12 @@ class ActiveInference(Cohort):
                 "preferred": float(self.preferred[0, k]),
                 "cue": None if (cue := int(self.focus[0, k, CUE])) < 0 else cue,
                 "opening": beliefs[k][1],
-                "change": dict(zip(CHANGES, beliefs[count + k], strict=True)),
+                **dict(zip(CHANGES, beliefs[count + k], strict=True)),
             }
             for k, channel in enumerate(self.signals[0])
         ]
         scene = dict(zip(SCENES, beliefs[-1], strict=True))
-        return told | {"beliefs": {"signals": signals, "scene": scene}}
+        return {"beliefs": signals, "scene": [scene], "actions": told["actions"]}
 
     def _model(self) -> Model:
         return body_model(self.signals.shape[1], self.actions, self.policy_len, self.beam)

@@ -14,6 +14,7 @@ from ...runtime.arrays import Floats, Ints
 from ...runtime.errors import nearest
 from ...runtime.rng import Rng
 from ...runtime.streams import Streams
+from ...runtime.values import Value
 from ...traces.errors import UsageError
 from . import structure as st
 from .checks import checked
@@ -59,7 +60,7 @@ class _Packed(NamedTuple):
     programs: dict[object, tuple[Program, int]]  # the latest, since finding one takes microseconds
 
 
-class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
+class Model(Value, frozen=True, dict=True, gc=True, eq=False):
     """A discrete generative model, with pymdp's names, shapes and defaults."""
 
     A: tuple[Floats, ...] = ()
@@ -213,6 +214,8 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
     def _act(
         self, job: Job, beliefs: Beliefs, observation: Any, rng: Rng | Streams | None, own: Own
     ) -> Ints:
+        if isinstance(rng, Streams) and (len(rng),) != beliefs.states.shape[:-1]:
+            raise UsageError(f"{len(rng)} generators need beliefs with {len(rng)} rows")
         if rng is None or isinstance(rng, Streams) or beliefs.states.ndim == 1:
             uniform = 0.0 if rng is None else rng.random()
         else:
@@ -240,10 +243,7 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
                 f"an observation is a number for each modality, with shape {(*rows, senses)}"
             ) from None
         given[..., senses:-1] = beliefs.action
-        try:
-            given[..., -1] = uniform
-        except ValueError:
-            raise UsageError(f"there are {len(uniform)} generators for beliefs of {rows}") from None
+        given[..., -1] = uniform
         if columns:
             given = np.concatenate([given, *columns], axis=-1)
         if not rows:
@@ -311,7 +311,8 @@ class Model(msgspec.Struct, frozen=True, dict=True, eq=False):
                 array = st.setting(label, part)
                 if array.shape not in (shape, (*rows, *shape)):
                     raise UsageError(f"{label} has shape {array.shape}, not {(*rows, *shape)}")
-                columns.append(np.broadcast_to(array, (*rows, *shape)).reshape(*rows, -1))
+                columns.append(np.empty((*rows, math.prod(shape))))
+                columns[-1].reshape(*rows, *shape)[...] = array
         return tuple(given), columns
 
 

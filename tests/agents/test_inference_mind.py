@@ -127,7 +127,7 @@ def test_it_learns_a_world_of_another_size_and_explains_itself(start, policy_len
     run.step(300)
     told = cohort(run).state.explain()
     assert run.world.level > 0.6
-    assert told["beliefs"]["signals"][0]["cue"] == 2
+    assert told["beliefs"][0]["cue"] == 2
     assert sum(action["probability"] for action in told["actions"]) == pytest.approx(1)
     for action in told["actions"]:
         terms = action["utility"] + action["state_info_gain"] + action["param_info_gain"]
@@ -145,5 +145,9 @@ def test_an_agent_holds_a_model_and_beliefs_as_state_and_goes_to_the_cue_first(r
     whole = tickwork.run("tmaze.toml", out="whole.trace")
     assert whole.metrics == {"fed": 50, "shocked": 0}  # in two moves, only the cue makes it sure
     prove("whole.trace")
-    tickwork.run("tmaze.toml", ticks=7, out="cut.trace")
+    with tickwork.start("tmaze.toml", out="cut.trace") as run:
+        rat = run.colony.census.actors.slots[0].agent
+        model = rat.model
+        run.step(7)
+        assert rat.model is model  # and so not checked and packed afresh each tick
     assert tickwork.resume("cut.trace", ticks=20).digest == whole.digest
