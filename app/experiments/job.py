@@ -42,6 +42,7 @@ class Job(msgspec.Struct):
     #: On another machine: the data files that are known to be missing at home too.
     absent: list[str] | None = None
     cwd: str | None = None
+    reuse: str | None = None  # an earlier try, whose replies are paid for
 
 
 class Result(msgspec.Struct, omit_defaults=True):
@@ -141,7 +142,7 @@ def _load(job: Job, loader: Loader) -> Scenario:
 def _open(job: Job, scenario: Scenario) -> Run:
     if Path(job.trace).exists():
         return Run.reopen(job.trace, loader=scenario.loader, settings=job.endpoints)
-    return Run.begin(Loaded("", scenario), job.trace)
+    return Run.begin(Loaded("", scenario), job.trace, reuse=job.reuse)
 
 
 def _reads(record: TickRecord) -> list[Effect]:

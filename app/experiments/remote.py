@@ -27,6 +27,7 @@ from .job import Job, Result
 from .plan import Plan
 from .worker import Worker
 
+SPARE = ".spare"
 POLL_SECONDS = 0.25
 JOBS_PER_THREAD = 2  # so that the next one is there when a thread comes free
 
@@ -36,6 +37,7 @@ class _Errand:
     job: Job
     sweep: str
     trace: bytes | None  # as far as it has come
+    spare: bytes | None  # a try that stopped for want of a file, after it had bought replies
     keep: bool  # whether a finished trace is wanted back
     once: bool  # whether it spends a budget, so that Dask must not start it again unasked
 
@@ -65,10 +67,12 @@ class Remote:
         if path.exists():
             with contextlib.suppress(TickworkError):  # the worker will say what is wrong with it
                 Writer.reopen(path).close()  # a killed run leaves part of its trace in a log
+        spare = path.with_suffix(SPARE)
         errand = _Errand(
             msgspec.structs.replace(job, folder=self._home, absent=list(self._absent)),
             self._sweep,
             path.read_bytes() if path.exists() else None,
+            spare.read_bytes() if spare.exists() else None,
             self._keep,
             once=any(".budget_" in key for key in job.endpoints),
         )
@@ -134,7 +138,11 @@ class Remote:
         if trace is not None:
             draft = path.with_suffix(".part")
             draft.write_bytes(trace)
-            draft.replace(path)
+            draft.replace(path.with_suffix(SPARE) if result.wanted else path)
+            if result.wanted:
+                path.unlink(missing_ok=True)
+        if result.finished:
+            path.with_suffix(SPARE).unlink(missing_ok=True)
         return result  # type: ignore[no-any-return]
 
 
@@ -177,6 +185,9 @@ def _perform(errand: _Errand, shipment: Shipment) -> tuple[Result, bytes | None]
         (home := root / errand.job.folder).mkdir(parents=True, exist_ok=True)
         if errand.trace:
             path.write_bytes(errand.trace)
+        if errand.spare:
+            errand.job.reuse = str(path.with_suffix(SPARE))
+            Path(errand.job.reuse).write_bytes(errand.spare)
         fence = errand.job.fence and str(scratch() / shipment.name)
         threading.Thread(target=watch, daemon=True).start()
         try:
@@ -190,7 +201,8 @@ def _perform(errand: _Errand, shipment: Shipment) -> tuple[Result, bytes | None]
             _idle.setdefault(errand.sweep, []).append(worker)
         if result.refusal:
             result.refusal = f"on {node.address}, {result.refusal}"
-        if not path.exists() or result.wanted or (result.finished and not errand.keep):
+        useless = not result.usage if result.wanted else result.finished and not errand.keep
+        if useless or not path.exists():
             return result, None
         if result.status == "crashed":
             Writer.reopen(path).close()
