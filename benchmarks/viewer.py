@@ -21,14 +21,20 @@ from timing import EXAMPLES, print_table
 
 import tickwork
 
-SCRUBS = 20
+COLD_SCRUBS, SCRUBS = 5, 20
 PLAY_SECONDS = 3
+CROWD = {"agents.0.count": 10_000, "world.regions": 130, "world.w": 25, "world.h": 25}
 CASES = {
-    "colony": ("colony", 5000, {}),
+    "colony": ("colony", 1000, {}),
     "village": ("village", 400, {}),
-    "crowd": ("colony", 250, {"agents.0.count": 10_000, "world.regions": 130}),
-    "long": (EXAMPLES / "commons/commons.toml", 100_000, {}),
+    "crowd": ("colony", 250, CROWD | {"agents.0.kind": "homeostatic"}),
+    "thinking-crowd": ("colony", 60, CROWD),
+    "long": (EXAMPLES / "commons/commons.toml", 50_000, {}),
 }
+HEADER = [
+    *("trace", "opens in", "first scrubs: median, worst ms", "buffered after"),
+    *("later scrubs: median, worst ms", "frames/s in play", "ticks/s shown, of 10"),
+]
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -80,15 +86,20 @@ def measure(browser: Browser, folder: Path, name: str) -> list[object]:
         page.get_by_text("Reading the trace").wait_for(state="hidden")
         opening = time.monotonic() - began
         agents = page.locator("#legend").inner_text().split()[0]
-        scrubs = [page.evaluate(SCRUB, t) for t in random.Random(0).sample(range(last), SCRUBS)]
+        spots = random.Random(0).sample(range(2, last), COLD_SCRUBS + SCRUBS)
+        cold = [page.evaluate(SCRUB, tick) for tick in spots[:COLD_SCRUBS]]
+        page.locator("#timeline[aria-busy=false]").wait_for(timeout=0)
+        buffering = time.monotonic() - began
+        scrubs = [page.evaluate(SCRUB, tick) for tick in spots[COLD_SCRUBS:]]
         page.evaluate(SCRUB, 1)
         gaps, shown = page.evaluate(PLAY, PLAY_SECONDS)
         page.close()
     return [
         f"{name}: {agents} agents at first, {last:,} ticks",
         f"{opening:.1f} s",
-        f"{statistics.median(scrubs):.0f} ms",
-        f"{max(scrubs):.0f} ms",
+        f"{statistics.median(cold):.0f}, {max(cold):.0f}",
+        f"{buffering:.1f} s",
+        f"{statistics.median(scrubs):.0f}, {max(scrubs):.0f}",
         f"{1000 / statistics.mean(gaps):.0f}",
         f"{shown / PLAY_SECONDS:.1f}",
     ]
@@ -98,13 +109,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         print_table(
-            [
-                "trace",
-                "opens in",
-                "median scrub",
-                "worst scrub",
-                "frames/s",
-                "ticks/s of 10",
-            ],
+            HEADER,
             (measure(browser, Path(folder), name) for name in sys.argv[1:] or CASES),
         )

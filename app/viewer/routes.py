@@ -12,6 +12,7 @@ from ..service.reading import Branch, Tick, json_response
 from . import forms, inks, tables
 from .frames import frame_of
 from .overview import Overview
+from .reel import Reel
 
 PAGE = Path(__file__).with_name("page")
 MEDIA_TYPES = {
@@ -26,7 +27,8 @@ def routes(branches: Branches) -> APIRouter:
     router = APIRouter()
     files = {file.name: file for file in PAGE.iterdir() if file.suffix in MEDIA_TYPES}
     overviews: dict[int, Overview] = {}
-    reading = threading.Lock()
+    reels: dict[int, Reel] = {}
+    reading, winding = threading.Lock(), threading.Lock()
 
     @router.get("/", include_in_schema=False)
     async def index() -> Response:
@@ -50,8 +52,22 @@ def routes(branches: Branches) -> APIRouter:
     @router.get("/api/viewer/frame")
     def frame(tick: Tick, branch: Branch = 0) -> Response:
         """The map and the metrics after a tick, as in the stream."""
+        reel = reels.get(branch)
+        if reel and reel.path == branches.path(branch) and (made := reel.frame(tick)):
+            return Response(made, media_type="application/json")
         with branches.timeline(branch) as timeline, damage_located(timeline.trace):
             return json_response(frame_of(timeline.seeker.colony(tick)))
+
+    @router.get("/api/viewer/reel")
+    def wind(branch: Branch = 0) -> Response:
+        """Make some frames ahead of time, from tick 0 on. Ask again while `more` is true."""
+        path = branches.path(branch)
+        with winding:
+            if branch not in reels or reels[branch].path != path:
+                for other in [n for n in reels if n and branch]:  # one fork's, to bound memory
+                    del reels[other]
+                reels[branch] = Reel(path, branches.code)
+            return json_response(reels[branch].wind())
 
     @router.get("/api/viewer/tables")
     def all_tables(

@@ -70,7 +70,7 @@ def dossier(scene: AgentScene) -> dict[str, Any]:
     fate += [phrases.death(scene.death)] if scene.death else []
     values = {
         "In the world": scene.description,
-        "Beliefs": scene.explanation,
+        "Mind": scene.explanation,
         "State": scene.state,
         "Observation": scene.observation,
     }

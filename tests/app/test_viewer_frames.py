@@ -5,7 +5,7 @@ import pytest
 
 import tickwork as tw
 from tickwork.app.output import to_json
-from tickwork.app.viewer import frames, overview, tables
+from tickwork.app.viewer import frames, overview, reel, tables
 from tickwork.app.viewer.frames import frame_of
 from tickwork.app.viewer.sketches import sketch_of
 from tickwork.world.minecraft import Minecraft, wire
@@ -153,6 +153,16 @@ def test_an_overview_of_a_growing_trace_is_bounded_and_true(start, monkeypatch):
         assert summary["metrics"]["tooth"][name].tolist() == pytest.approx(list(map(fold, buckets)))
     assert summary["marks"]["births"].tolist() == [[t, t, 1] for t in range(100, 996, 100)]
     assert to_json(summary) == to_json(overview.Overview(run.path).summary(60))
+
+
+def test_frames_made_ahead_are_bounded_and_the_same_as_those_made_on_demand(served, monkeypatch):
+    monkeypatch.setattr(reel, "MAX_FRAMES", 25)
+    service = served(tw.view, tw.run("pond.toml", out="a.trace").trace)
+    on_demand = [service.get("viewer/frame", tick=tick) for tick in (24, 0, 25, 9)]
+    while (wound := service.get("viewer/reel"))["more"]:
+        pass
+    assert wound["frames"] == 25
+    assert [service.get("viewer/frame", tick=tick) for tick in (24, 0, 25, 9)] == on_demand
 
 
 def test_only_the_pages_own_files_are_served(served):

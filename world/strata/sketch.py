@@ -14,14 +14,14 @@ from .land import CAVITY, HEAT, NUTRIENT, SHELTER, SIDES, STRAIN, TOXIN, WATER
 if TYPE_CHECKING:
     from .world import Strata
 
-ASPECT = 1.5  # of the space that the regions are fitted to
+ASPECT = 1.25  # of the space that the regions are fitted to
 OLD = 1000  # the age with the last shade
 
 
 def sketch(world: "Strata", tick: int) -> Sketch:
     """Regions wrap like the words of a page, since a row of many would be a thread."""
     land, bodies, w, h = world.land, world.bodies, world.w, world.h
-    count, gap = len(land.seeds), max(2, h // 12)
+    count, gap = len(land.seeds), max(1, h // 8)
     across = min(range(1, count + 1), key=lambda n: max(n * w / ASPECT, math.ceil(count / n) * h))
     down = math.ceil(count / across)
 
@@ -49,6 +49,7 @@ def sketch(world: "Strata", tick: int) -> Sketch:
             top + cell // w + 0.35 + 0.3 * (ids * 0.755 % 1),
             90 * bodies.marks[:, FACING],
             shades=shades | {"age": bodies.marks[:, AGE] / OLD},
+            radius=0.35,
         ),
         [
             Layer("heat", laid_out(land.fields[HEAT]), "#f0703c", shown=False),

@@ -15,8 +15,13 @@ async function request(route, options = {}) {
   throw Object.assign(new Error(message), { status: response.status });
 }
 
+let underWay = 0;
+
+export const isIdle = () => underWay === 0;
+
 export async function get(route, query = {}) {
-  return (await request(`${route}?${new URLSearchParams(query)}`)).json();
+  underWay++;
+  return (await request(`${route}?${new URLSearchParams(query)}`).finally(() => underWay--)).json();
 }
 
 export async function post(route, body = {}) {

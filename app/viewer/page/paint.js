@@ -115,7 +115,7 @@ export function paintAgents(canvas, frame, xy, view, marked) {
   }
   const crowd = { rows, xs, ys, radius, colours, inks: shade ?? dots.lineages, headings: dots.headings };
   (rows.length > MOST_SHAPES ? stamp : draw)(pen, crowd);
-  label(pen, crowd, dots.labels);
+  label(pen, crowd, dots.labels.map((name, row) => (marked.has(dots.ids[row]) ? "" : name)));
   for (const id of marked) {
     const row = dots.ids.indexOf(id);
     if (row >= 0) ring(pen, xs[row], ys[row], radius, dots.labels[row] ?? `Agent ${id}`);
@@ -169,7 +169,7 @@ function stamp(pen, { rows, xs, ys, radius, colours, inks }) {
 function label(pen, { rows, xs, ys, radius }, labels) {
   if (!labels.length) return;
   const taken = rows.map((row) => [xs[row], ys[row], radius, radius]);
-  for (const row of rows) {
+  for (const row of rows.filter((row) => labels[row])) {
     const [x, y, half] = [xs[row], ys[row] + radius + 9, pen.measureText(labels[row]).width / 2];
     if (taken.some(([u, v, w, h]) => Math.abs(u - x) < w + half && Math.abs(v - y) < h + 6)) continue;
     taken.push([x, y, half + 2, 6]);

@@ -1,6 +1,6 @@
 // Keeping up with the server: the live stream, the trace's growth, and its overview.
 
-import { get, listen, oneAtATime, sleep } from "./api.js";
+import { get, isIdle, listen, oneAtATime, sleep } from "./api.js";
 import { forgetFrames, keep } from "./frames.js";
 import { load } from "./player.js";
 import { state, trouble, update, watch } from "./state.js";
@@ -18,6 +18,20 @@ export const survey = oneAtATime(async () => {
     if (overviews.some((overview) => overview.read_to < overview.tick)) survey();
   } catch (error) {
     trouble("overview", error.message);
+  }
+});
+
+/** Not beside a live colony, which would have to share the server's time with it. */
+const buffer = oneAtATime(async () => {
+  const fork = state.fork;
+  for (const branch of fork ? [0, fork.branch] : [0]) {
+    for (let more = true; more && fork === state.fork; ) {
+      while (!isIdle() || state.playing) await sleep(100);
+      // A tick that cannot be recomputed says so when it is asked for.
+      const buffered = await get("viewer/reel", { branch }).catch(() => ({ ...state.buffered, more: false }));
+      if (branch === 0) update({ buffered });
+      more = buffered.more;
+    }
   }
 });
 
@@ -58,6 +72,7 @@ export function startSource() {
   watch(["fork"], () => {
     survey();
     load();
+    if (!state.status) buffer();
   });
   poll();
   if (state.status) follow();

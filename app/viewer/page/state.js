@@ -8,6 +8,7 @@ export const state = {
   wanted: 0, // the tick asked for; `frames` may still show an earlier wish
   frames: [], // of the trace served and, beside it, of the fork
   overviews: [],
+  buffered: null, // how many frames the server has made ahead, and whether more will come
   fork: null, // the branch shown beside the trace
   comparison: null,
   following: false,

@@ -28,6 +28,7 @@ function draw(canvas) {
   };
   box(colours.raised, INSET, MIDDLE - REACH - 2, xOf(state.wanted) - INSET, 2 * REACH + 4);
   box(colours.line, INSET, MIDDLE - 0.5, width - 2 * INSET, 1);
+  if (state.buffered?.frames) box(colours.line, INSET, MIDDLE + REACH + 2, xOf(state.buffered.frames - 1) - INSET, 2);
   const step = roundStep((110 * end()) / width);
   for (let tick = 0; tick <= end(); tick += step) text(number(tick), colours.quiet, xOf(tick), height - 5);
 
@@ -61,7 +62,7 @@ function draw(canvas) {
   pen.arc(xOf(state.wanted), MIDDLE, 6, 0, 2 * Math.PI);
   Object.assign(pen, { strokeStyle: colours.panel, lineWidth: 4 }).stroke();
   pen.fill();
-  Object.assign(canvas, { ariaValueNow: state.wanted, ariaValueMax: end() });
+  Object.assign(canvas, { ariaValueNow: state.wanted, ariaValueMax: end(), ariaBusy: state.buffered?.more ?? !state.status });
 }
 
 function binned(name, span) {
@@ -82,7 +83,7 @@ export function startTimeline() {
   const canvas = byId("timeline");
   onDrag(canvas, (x) => seek((end() * (x - INSET)) / (canvas.clientWidth - 2 * INSET)));
   new ResizeObserver(() => draw(canvas)).observe(canvas);
-  watch(["wanted", "head", "overviews", "comparison", "side", "theme"], () => draw(canvas));
+  watch(["wanted", "head", "overviews", "buffered", "comparison", "side", "theme"], () => draw(canvas));
 
   const reading = el("span.quiet");
   const chips = MARKS.map((name) => {
