@@ -1,6 +1,6 @@
 """The viewer in headless Chromium with no GPU: how long a scrub takes, and the map's frame rate.
 
-These are times on the clock, from the request to the painted frame, so run it on a quiet machine.
+Times on the clock run from the request to the painted frame, and need a quiet machine.
 Give the names of some cases to run only those.
 """
 
@@ -16,24 +16,25 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from playwright.sync_api import Browser, sync_playwright
+import psutil
+from playwright.sync_api import Browser, Page, sync_playwright
 from timing import EXAMPLES, print_table
 
 import tickwork
 
-COLD_SCRUBS, SCRUBS = 5, 20
+COLD_SCRUBS, SCRUBS = 4, 10
 PLAY_SECONDS = 3
 CROWD = {"agents.0.count": 10_000, "world.regions": 130, "world.w": 25, "world.h": 25}
 CASES = {
     "colony": ("colony", 1000, {}),
     "village": ("village", 400, {}),
-    "crowd": ("colony", 250, CROWD | {"agents.0.kind": "homeostatic"}),
+    "crowd": ("colony", 100, CROWD | {"agents.0.kind": "homeostatic"}),
     "thinking-crowd": ("colony", 60, CROWD),
     "long": (EXAMPLES / "commons/commons.toml", 50_000, {}),
 }
 HEADER = [
-    *("trace", "opens in", "first scrubs: median, worst ms", "buffered after"),
-    *("later scrubs: median, worst ms", "frames/s in play", "ticks/s shown, of 10"),
+    *("trace", "first scrubs, ms", "their CPU, ms", "buffered after", "later scrubs, ms"),
+    *("their CPU, ms", "frames/s in play", "CPU a frame, ms"),
 ]
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -52,13 +53,11 @@ SCRUB = """async (tick) => {
   return performance.now() - began;
 }"""
 PLAY = """async (seconds) => {
-  const [times, ticks] = [[], new Set()];
   document.getElementById("play").click();
-  do {
-    times.push(await new Promise(requestAnimationFrame));
-    ticks.add(document.body.dataset.tick);
-  } while (times.at(-1) - times[0] < 1000 * seconds);
-  return [times.slice(1).map((time, at) => time - times[at]), ticks.size - 1];
+  const due = performance.now() + 1000 * seconds;
+  let frames = 1;
+  while ((await new Promise(requestAnimationFrame)) < due) frames++;
+  return frames;
 }"""
 
 
@@ -74,35 +73,44 @@ def viewed(trace: Path, code: Path) -> Iterator[str]:
         stop.set()
 
 
+def cpu_ms() -> float:
+    """Of the server and the browser together."""
+    total = 0.0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return 1000 * total
+
+
+def scrub(page: Page, ticks: list[int]) -> list[str]:
+    """The median and the worst time on the clock, and the mean CPU time."""
+    before = cpu_ms()
+    times = [page.evaluate(SCRUB, tick) for tick in ticks]
+    cpu = (cpu_ms() - before) / len(ticks)
+    return [f"{statistics.median(times):.0f}, worst {max(times):.0f}", f"{cpu:.0f}"]
+
+
 def measure(browser: Browser, folder: Path, name: str) -> list[object]:
     config, ticks, settings = CASES[name]
     trace = folder / f"{name}.trace"
     last = tickwork.run(config, ticks=ticks, set=settings, out=trace).tick
+    spots = random.Random(0).sample(range(2, last), COLD_SCRUBS + SCRUBS)
     with viewed(trace, EXAMPLES / "commons") as link:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         began = time.monotonic()
         page.goto(f"{link}&tick=1")
         page.locator("body[data-tick] .chart").first.wait_for()
-        page.get_by_text("Reading the trace").wait_for(state="hidden")
-        opening = time.monotonic() - began
         agents = page.locator("#legend").inner_text().split()[0]
-        spots = random.Random(0).sample(range(2, last), COLD_SCRUBS + SCRUBS)
-        cold = [page.evaluate(SCRUB, tick) for tick in spots[:COLD_SCRUBS]]
+        cold = scrub(page, spots[:COLD_SCRUBS])
         page.locator("#timeline[aria-busy=false]").wait_for(timeout=0)
-        buffering = time.monotonic() - began
-        scrubs = [page.evaluate(SCRUB, tick) for tick in spots[COLD_SCRUBS:]]
+        buffering = f"{time.monotonic() - began:.1f} s"
+        warm = scrub(page, spots[COLD_SCRUBS:])
         page.evaluate(SCRUB, 1)
-        gaps, shown = page.evaluate(PLAY, PLAY_SECONDS)
+        before = cpu_ms()
+        frames = page.evaluate(PLAY, PLAY_SECONDS)
+        play = f"{frames / PLAY_SECONDS:.0f}", f"{(cpu_ms() - before) / frames:.0f}"
         page.close()
-    return [
-        f"{name}: {agents} agents at first, {last:,} ticks",
-        f"{opening:.1f} s",
-        f"{statistics.median(cold):.0f}, {max(cold):.0f}",
-        f"{buffering:.1f} s",
-        f"{statistics.median(scrubs):.0f}, {max(scrubs):.0f}",
-        f"{1000 / statistics.mean(gaps):.0f}",
-        f"{shown / PLAY_SECONDS:.1f}",
-    ]
+    return [f"{name}: {agents} agents at first, {last:,} ticks", *cold, buffering, *warm, *play]
 
 
 if __name__ == "__main__":

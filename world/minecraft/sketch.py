@@ -19,7 +19,9 @@ FULL = 20  # of health and of food
 COLOURS = {
     "water": "#3f7fd9",
     "lava": "#f0682a",
-    "leaves": "#2f7d43",
+    "leaves": "#14602a",
+    "melon": "#c5d94a",
+    "pumpkin": "#e08a2b",
     "grass": "#6aad52",
     "log": "#75552f",
     "planks": "#b58f57",
@@ -31,7 +33,7 @@ COLOURS = {
     "bedrock": "#44464b",
     "stone": "#8b8e94",
     "gravel": "#9a9490",
-    "": "#a58fb0",
+    "": "#b8b08a",
 }
 ENTITIES = {"hostiles": "#e5484d", "strangers": "#22b8cf", "others": "#f1e9d8"}
 
@@ -74,7 +76,7 @@ def sketch(world: "Minecraft") -> Sketch:
             [senses.heading for senses in alive],
             [senses.name for senses in alive],
             {need: [getattr(s, need) / FULL for s in alive] for need in ("health", "food")},
-            radius=0.55,
+            radius=max(0.55, max(width, depth) / 120),
         ),
         [Tiles("blocks", tiles, list(COLOURS.values())), Layer("height", relief, "#ffffff", 0, 16)],
         [area for area in others.values() if 0 <= area.x < width and 0 <= area.y < depth],
