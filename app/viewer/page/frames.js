@@ -42,7 +42,9 @@ function unpack(map) {
     return array;
   };
   for (const layer of map.layers) {
-    layer.cells = bytes(layer.cells);
+    let cells = null; // most layers are switched off, and never need unpacking
+    layer.unpackCells = () => (cells ??= bytes(layer.cells));
+    size += 2 * layer.cells.length;
     layer.palette = new Uint32Array(bytes(layer.palette).buffer);
   }
   const dots = map.dots;

@@ -7,7 +7,7 @@ const DART = [[0, -1.35], [1, 1], [0, 0.45], [-1, 1]];
 const MOST_SHAPES = 1500; // in sight; more are written straight into pixels, which is far quicker
 const LABELLED_GROUND = 70; // pixels wide, at least
 
-const sheet = document.createElement("canvas");
+const [sheet, stack] = [document.createElement("canvas"), document.createElement("canvas")];
 
 export const isShown = (layer) => state.layers.get(layer.name) ?? layer.shown;
 
@@ -25,9 +25,9 @@ export function paintLand({ pen, width, height }, map, view) {
   inUnits(() => {
     pen.fillStyle = inks.ground;
     pen.fill(ground);
-    pen.clip(ground);
-    pen.imageSmoothingEnabled = false;
-    for (const layer of layers) pen.drawImage(coloured(layer), 0, 0, map.width, map.height);
+    // One stretched image kept to the ground costs far less than one for each layer under a clip.
+    Object.assign(pen, { globalCompositeOperation: "source-atop", imageSmoothingEnabled: false });
+    if (layers.length) pen.drawImage(flattened(layers), 0, 0, map.width, map.height);
   });
   if (layers.length) rule(pen, map, layers[0], view, width, height);
   inUnits(() => {
@@ -58,7 +58,16 @@ export function paintLand({ pen, width, height }, map, view) {
   }
 }
 
-function coloured({ width, height, cells, palette }) {
+function flattened(layers) {
+  stack.width = Math.max(...layers.map((layer) => layer.width));
+  stack.height = Math.max(...layers.map((layer) => layer.height));
+  const pen = Object.assign(stack.getContext("2d"), { imageSmoothingEnabled: false });
+  for (const layer of layers) pen.drawImage(coloured(layer), 0, 0, stack.width, stack.height);
+  return stack;
+}
+
+function coloured({ width, height, unpackCells, palette }) {
+  const cells = unpackCells();
   const image = new ImageData(width, height);
   const pixels = new Uint32Array(image.data.buffer);
   for (let at = 0; at < cells.length; at++) pixels[at] = palette[cells[at]];
