@@ -130,7 +130,7 @@ def _reach_from(function: Any, seen: set[object]) -> Iterator[bytes]:
         codes += [const for const in code.co_consts if isinstance(const, pytypes.CodeType)]
         yield code.co_code + repr(code.co_names).encode()
         yield from _reach(code.co_consts, seen)
-    yield from _reach(function.__defaults__, seen)
+    yield from _reach((function.__defaults__, getattr(function, "lowering", None)), seen)
     names = sorted({name for code in codes for name in code.co_names})
     values = [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__.get(name) for name in names]

@@ -57,4 +57,5 @@ def block(width: int, spread: bool) -> Callable[..., None]:
         lambda context: lambda w, out, x, y, dx, dy, terms, adds: types.none(w, *words)
     )
     extending.lower_builtin(plain, types.Array, *words)(generate)
+    vars(plain)["lowering"] = generate  # so that the kernel cache notices an edit to it
     return plain
