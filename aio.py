@@ -19,6 +19,7 @@ from .app.checks import lockstep
 from .app.experiments import reproduction, sweeps
 from .app.timeline import compare, travel
 from .app.timeline import fork as forks
+from .app.viewer import film as films
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -86,3 +87,4 @@ sweep = _awaitable(sweeps.sweep)
 reproduce = _awaitable(reproduction.reproduce)
 export = _awaitable(exports.export)
 tables = _awaitable(exports.tables)
+film = _awaitable(films.film)

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
 
 # A snapshot is taken once the ticks since the last one have cost more than all of these.
-SNAPSHOT_MIN_SECONDS = 0.15
+SNAPSHOT_MIN_SECONDS = 0.08
 SNAPSHOT_COST_RATIO = 25
 SNAPSHOT_BYTES_PER_SECOND = 1 << 20
 

@@ -309,11 +309,9 @@ def _record(cls: Any, immutable: bool, making: dict[Any, Fields]) -> Fields:
         frozen = cls.__struct_config__.frozen
         required = {field.name: field.required for field in msgspec.structs.fields(cls)}
     elif dataclasses.is_dataclass(cls):
-        frozen = cls.__dataclass_params__.frozen  # type: ignore[union-attr]
+        frozen, name = cls.__dataclass_params__.frozen, cls.__name__  # type: ignore[union-attr]
         if late := [f.name for f in dataclasses.fields(cls) if not f.init]:
-            raise ModelError(
-                f"field {late[0]} of {cls.__name__} has init=False, so could not be restored"
-            )
+            raise ModelError(f"field {late[0]} of {name} has init=False, so could not be restored")
         required = {f.name: f.default is f.default_factory for f in dataclasses.fields(cls)}
     else:
         frozen, required = True, {name: name not in cls._field_defaults for name in cls._fields}

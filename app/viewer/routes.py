@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from ..recompute import damage_located
+from ..recompute import colony_in_reach, damage_located
 from ..service.branches import Branches
 from ..service.reading import Branch, Tick, json_response
 from . import forms, inks, tables
@@ -45,7 +45,7 @@ def routes(branches: Branches) -> APIRouter:
         """The world's name and player actions, the map's colours, and whether it is live."""
         live = "/api/stream" in request.app.openapi()["paths"]
         with branches.timeline(0) as timeline, damage_located(timeline.trace):
-            colony = timeline.seeker.colony(0)
+            colony = colony_in_reach(timeline.trace, timeline.seeker.loader)
             world = {"world": type(colony.world).__name__, "actions": forms.actions_of(colony)}
         return json_response(world | {"inks": inks.for_the_page(), "live": live})
 
