@@ -13,6 +13,7 @@ import tickwork
 
 WARM_TICKS = 5
 DEEP = {"agents.0.policy_len": 4, "agents.0.beam": 32}
+DEEPER = {"agents.0.policy_len": 6, "agents.0.beam": 64}
 
 
 def seconds_a_tick(settings, ticks, workers):
@@ -37,6 +38,7 @@ def row(name, settings, ticks):
 
 if __name__ == "__main__":
     cases = [
+        ("`colony`, depth 6, beam 64", DEEPER, 25),
         ("`colony`, depth 4, beam 32", DEEP, 45),
         ("`colony` as it is", {}, 200),
         ("2 agents: the barrier alone", {"agents.0.count": 2}, 60),

@@ -1,8 +1,7 @@
 """How long the baselines live in strata, and whether the colony lasts.
 
-Lifetimes are those of founders, each followed to its death, with breeding off: nobody is cut short
-by the end of the run, and no newborn dilutes the mean. The metric `mean_lifetime` of the bundled
-configs, as they stand, is given beside them. Name `lifetimes` or `lasting` to run only that part.
+Lifetimes are the metric `mean_lifetime` of the bundled configs, with only the mind changed. Name
+`lifetimes` or `lasting` to run only that part.
 """
 
 import statistics
@@ -16,7 +15,6 @@ KINDS = ("random", "homeostatic", "morphology-seeking")
 LONGEST_LIFE = 1000
 LASTING_TICKS = 10_000
 PROTOCOLS = {
-    "`colony`, founders to their deaths": ("colony", LONGEST_LIFE, {"systems.breed": False}),
     "`colony` as it stands": ("colony", None, {}),
     "`episode` as it stands": ("episode", None, {}),
 }

@@ -160,8 +160,8 @@ def sense(
         out[row, at[TOXIN_AHEAD]] = smells * clear * fields[TOXIN, ahead]
         out[row, at[FOOD_LEFT]] = sees * (left != CLOSED) * fields[NUTRIENT, left]
         out[row, at[FOOD_RIGHT]] = sees * (right != CLOSED) * fields[NUTRIENT, right]
-        material = (softest(materials, cell) + 1) / len(HARDNESS)
-        out[row, at[MATERIAL]] = material * (organs & PROBE != 0)
+        softness = softest(materials, cell) + 1 if organs & PROBE else 0  # a search: worth a branch
+        out[row, at[MATERIAL]] = softness / len(HARDNESS)
         out[row, at[CAVITY_HERE]] = hears * int(ground[cell, CAVITY]) / 100
         out[row, at[STRAIN_HERE]] = hears * int(ground[cell, STRAIN]) / 100
         ripeness = readiness[cell // region_cells, facing]
