@@ -1,4 +1,4 @@
-# Every target sets up what it needs, given only Python and make.
+# Every target sets up what it needs, given Python and make.
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_PYTHON ?= 3.12
@@ -15,7 +15,9 @@ unexport PYTHONDONTWRITEBYTECODE
 run: install
 	$(BIN)/tickwork run
 
+test: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
 test: install-dev
+	.ci/programs
 	UV=$(abspath $(UV)) $(BIN)/pytest -q -n 2 $(ARGS)
 
 lint: install-dev

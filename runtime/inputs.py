@@ -64,8 +64,10 @@ def checked_action(catalogue: Catalogue, value: Any, to: int | None) -> Action:
             raise Unfit(f"is past the limit of {MAX_ACTION_BYTES >> 20} MiB")
     except Unfit as error:
         raise UsageError(f"the input{': field' if error.path else ''} {error}") from None
-    except (ValueError, RecursionError) as error:  # the class's own __post_init__ may object
-        raise UsageError(f"the input is not valid: {error}") from None
+    except UsageError:
+        raise
+    except Exception as error:  # noqa: BLE001 - the class's own __post_init__ may object
+        raise UsageError(f"the input is not valid: {str(error) or type(error).__name__}") from None
     return Action(unpack(packed), None if to is None else whole_number("to", to, 0, 1 << 62))
 
 

@@ -1,6 +1,7 @@
 """serve, view and follow."""
 
 import json
+import os
 import sys
 from typing import Annotated
 
@@ -113,6 +114,8 @@ def follow(
 
 def _announce(link: str, as_json: bool) -> None:
     if as_json:  # stdout is kept for the one object at the end
+        if os.environ.get("TICKWORK_TOKEN"):  # one that lasts must stay out of the log
+            link = link.partition("#")[0]
         print(json.dumps({"event": "Viewer", "link": link}), file=sys.stderr, flush=True)
     else:
         say(f"Viewer: {link}")

@@ -15,6 +15,7 @@ import msgspec
 
 from ...runtime.errors import RunFailed
 from ...traces.errors import TickworkError, UsageError
+from ...traces.records import Action
 from ..live import Run
 from ..timeline.fork import rewind
 from . import siblings
@@ -117,7 +118,8 @@ class Driver:
         return self.run.path
 
     def _flush(self) -> None:
-        self.run.flush()
+        if not self.run.stopped:  # an ended world was flushed at its last tick, and may be closed
+            self.run.flush()
         self._flushed = self.run.tick
 
     def stop(self) -> None:
@@ -132,8 +134,11 @@ class Driver:
     # These four run on the loop's thread, through `request`.
 
     def pause(self, paused: bool) -> Status:
+        while paused and self._stepping:
+            if (done := self._stepping.popleft()[1]).set_running_or_notify_cancel():
+                done.set_exception(Busy(f"paused at tick {self.run.tick}"))
         self.paused, self._due = paused, time.monotonic()
-        self.run.flush()
+        self._flush()
         return self.status()
 
     def set_rate(self, rate: float | None) -> Status:
@@ -155,9 +160,13 @@ class Driver:
         if self._stepping:
             raise Busy("steps are under way")
         past = self.run
-        self.run = rewind(
-            past, tick, out=siblings.fresh(past.path, "rewind"), set=settings, carry=False
-        )
+        try:
+            out = siblings.fresh(past.path, "rewind")
+            self.run = rewind(past, tick, out=out, set=settings, carry=False)
+        except (TickworkError, OSError) as error:
+            if isinstance(error, UsageError) or (past.stopped and past.colony.ended is None):
+                raise
+            raise Busy(f"not rewound, and the colony goes on: {error}") from error
         self.run.site.endpoints = past.site.endpoints
         self.run.aim_at(None)
         siblings.hand_over(past.path, self.run.path)
@@ -195,6 +204,12 @@ class Driver:
             run.step()
         except RunFailed as error:
             if not taken:
+                admitted = run.record.inputs().admitted  # mail is read a tick after it is admitted
+                if any(isinstance(item, Action) and item.to is not None for item in admitted):
+                    log.error(
+                        "A player's message may be the cause: serve with --paused, and rewind",
+                        extra={"rewind_to": run.record.tick - 1},
+                    )
                 raise
             # One player's action must not end the colony for everyone.
             log.error(

@@ -63,6 +63,8 @@ def follow(
     with deferred_interrupt(stop) as interrupt:
         service, checked = _Service(url, interrupt), 0
         made, colony = _join(service, code)
+        if ticks is not None and ticks <= colony.tick:
+            raise UsageError(f"a peer joins at tick {colony.tick}, so --ticks must be later")
         while (
             not interrupt.is_set()
             and colony.ended is None

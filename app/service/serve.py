@@ -76,6 +76,7 @@ def serve(
         if Path(out).exists():
             run = _go_on(config, siblings.current(Path(out)), seed, set, code, upgrade)
         else:
+            siblings.refuse_orphans(Path(out))
             config = "colony" if config is None else config
             loaded = load(config, seed, None, set, code)
             run = Run.begin(loaded, out, legacy=inheriting.legacy(config, inherit))

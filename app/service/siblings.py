@@ -1,6 +1,7 @@
 """The traces that a service makes beside its own. It names them all; no request can."""
 
 import contextlib
+import glob
 import itertools
 import os
 import re
@@ -16,6 +17,15 @@ def fresh(path: Path, why: str) -> Path:
     stem = re.sub(r"\.(rewind|fork)-\d+$", "", path.name.removesuffix(".trace"))
     names = (path.with_name(f"{stem}.{why}-{n}.trace") for n in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
+
+
+def refuse_orphans(path: Path) -> None:
+    """A new colony must not take the place of one that lives on in a rewind."""
+    stem = glob.escape(path.name.removesuffix(".trace"))
+    if later := sorted(file.name for file in path.parent.glob(f"{stem}.rewind-*.trace")):
+        raise UsageError(
+            f"{path} is gone, but not its rewinds ({', '.join(later)}); give the latest as --out"
+        )
 
 
 def hand_over(past: Path, successor: Path) -> None:

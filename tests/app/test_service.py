@@ -147,6 +147,20 @@ def test_a_rewind_goes_on_in_a_sibling_which_a_restart_follows(bank):
     assert (after["trace"], after["metrics"]["balance"]) == ("a.rewind-2.trace", -2)
 
 
+def test_a_pause_ends_a_long_step_and_a_lost_first_trace_starts_no_new_colony(bank, folder):
+    service = bank(paused=True)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        stepping = pool.submit(service.post, "step", 503, ticks=100_000)
+        wait_for(lambda: service.get("status")["tick"] > 1)
+        tick = service.post("pause")["tick"]
+    assert stepping.result()["error"] == f"paused at tick {tick}"
+    service.post("rewind", tick=1)
+    service.stop()
+    (folder / "a.trace").unlink()
+    with pytest.raises(tickwork.UsageError, match=r"a\.rewind-1\.trace"):
+        bank()
+
+
 def test_a_finished_trace_can_be_read_forked_and_compared(served):
     tickwork.run("post.toml", out="a.trace")
     service = served(tickwork.view, "a.trace")

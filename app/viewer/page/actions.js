@@ -36,10 +36,14 @@ function actionForm({ name, about, fields }) {
     el("button.primary", {}, `Send ${name}`),
     el("output"),
   );
+  let unsure = null; // the last action that got no answer: sent again, it keeps its key and applies once
   onSubmit(form, async (say) => {
     const action = { $: name, ...Object.fromEntries(controls.map((one) => [one.name, one.read()])) };
     say(state.status.state === "paused" ? "The colony is paused, so this waits for its next tick." : "Sending…");
-    const { tick, refused } = await post("actions", { action });
+    const text = JSON.stringify(action);
+    if (unsure?.text !== text) unsure = { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    const { tick, refused } = await post("actions", { action, key: unsure.key });
+    unsure = null;
     if (refused !== null) throw new Error(`Refused at tick ${number(tick)}: ${refused}`);
     return `Applied at tick ${number(tick)}.`;
   });
