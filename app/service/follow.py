@@ -62,7 +62,7 @@ def follow(
     """
     with deferred_interrupt(stop) as interrupt:
         service, checked = _Service(url, interrupt), 0
-        made, colony = _join(service, code)
+        made, colony = _join(service, code, ticks)
         if ticks is not None and ticks <= colony.tick:
             raise UsageError(f"a peer joins at tick {colony.tick}, so --ticks must be later")
         while (
@@ -72,7 +72,7 @@ def follow(
         ):
             news = service.get(f"ticks?after={colony.tick}", Progress)
             if (news.trace, news.epoch) != (made.path.name, made.epoch):
-                made, colony = _join(service, code)
+                made, colony = _join(service, code, ticks)
                 continue
             for entered in news.ticks[: None if ticks is None else ticks - colony.tick]:
                 _advance(colony, entered, made.provenance)
@@ -86,8 +86,9 @@ def follow(
     return Followed(colony.tick, colony.record.digests.chain.hex(), checked)
 
 
-def _join(service: "_Service", code: PathLike | None) -> tuple[_Remote, Colony]:
-    beginning = service.get("beginning", Beginning)
+def _join(service: "_Service", code: PathLike | None, last: int | None) -> tuple[_Remote, Colony]:
+    """From the latest snapshot that leaves something to check."""
+    beginning = service.get("beginning" if last is None else f"beginning?before={last}", Beginning)
     made = _Remote(Path(Path(beginning.trace).name), beginning.provenance, beginning.epoch)
     colony = snapshots.restore(beginning.snapshot, loader_for(made, code))
     log.info("Following %s from tick %d", made.path.name, colony.tick)

@@ -71,11 +71,13 @@ def routes(branches: Branches) -> APIRouter:
         return json_response(comparison)
 
     @router.get("/peer/beginning")
-    def beginning() -> Response:
-        """For `tickwork follow`: the provenance and the latest snapshot, as MessagePack."""
+    def beginning(before: Tick = MAX_TICKS) -> Response:
+        """For `tickwork follow`: the provenance and a snapshot, as MessagePack."""
         with branches.timeline(0) as timeline:
             trace = timeline.trace
-            snapshot, epoch = trace.snapshot(trace.head.tick, onward=True), trace.epochs[-1]
+            epoch = trace.epochs[-1]
+            tick = max(min(trace.head.tick, before - 1), epoch.after, 0)
+            snapshot = trace.snapshot(tick, onward=True)
             packed = pack(Beginning(trace.path.name, epoch.provenance, snapshot, mark(epoch)))
         return Response(packed, media_type="application/vnd.msgpack")
 

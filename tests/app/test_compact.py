@@ -170,7 +170,9 @@ def test_a_budget_shrinks_a_served_trace_while_it_runs(twins, served):
         time.sleep(0.02)
     assert service.get("state", tick=33)["messages"] == tickwork.show("whole", 33).messages
     end = service.post("step", ticks=10)
-    assert tickwork.follow(service.link, ticks=120).digest == end["digest"]
+    followed = tickwork.follow(service.link, ticks=120)
+    assert followed.digest == end["digest"]
+    assert followed.checked >= 5
     service.stop()
     assert tickwork.verify("thin").digest == tickwork.resume("whole", ticks=120).digest
 
