@@ -117,6 +117,22 @@ def test_what_a_lost_worker_may_have_spent_stays_spent(dask, folder):
             assert (len(server.bodies), done.finished) == (calls, finished)
 
 
+def test_replies_bought_before_a_file_is_found_missing_are_not_bought_again(dask, folder):
+    dask.add_workers(2 - len(dask.workers))
+    (folder / "late.txt").write_text("7")
+    (folder / "late.py").write_text(
+        "import tickwork as tw\nclass Late(tw.World):\n"
+        "    @tw.system(tw.Phase.DEVELOP)\n    def look(self, ctx):\n"
+        "        ctx.metric('read', int(ctx.read('late.txt')) if ctx.tick == 3 else 0)\n"
+    )
+    with StandIn() as server:
+        config = {"world": {"kind": "late.py:Late"}, "agents": [{"kind": "lab.py:Asker"}]}
+        config |= {"oracle": server.table(), "ticks": 4}
+        done = sweep(config, seeds=1, cluster=dask.address, out="s")
+        assert (done.finished, len(server.bodies)) == (1, 4)
+    assert not list(folder.rglob("*.spare"))
+
+
 def test_a_worker_with_other_code_is_refused_by_name(dask, root, tmp_path):
     other = tmp_path / "tickwork"
     for part in ("app", "runtime", "traces", "agents", "world"):
