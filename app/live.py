@@ -83,7 +83,7 @@ class Run:
         self._door = LiveDoor(self.site, writer, journal, portal)
         self._readmit = {entry.tick: entry.admitted for entry in journal if not entry.effect}
         self._inbox: collections.deque[Admitted] = collections.deque()
-        self._admitted: list[Admitted] = []  # into the latest tick
+        self.admitted: list[Admitted] = []  # into the latest tick that was begun
         self._publishers: list[Publisher] = []
         self._snapshot_tick = -1
         self._snapshot_due = time.thread_time() + SNAPSHOT_MIN_SECONDS
@@ -217,13 +217,15 @@ class Run:
         """Whether the next tick repeats one that a crash cut off, and so admits nothing new."""
         return self.tick + 1 in self._readmit
 
-    def drop_actions(self) -> None:
-        """After a failed tick: it is to run again without the actions that were submitted."""
+    def drop_actions(self) -> bool:
+        """Have a failed tick run again without the actions submitted, and say if there were any."""
         tick = self.tick + 1
         fixed = len(self.provenance.schedule.get(tick, ()))
-        kept = [a for n, a in enumerate(self._admitted) if n < fixed or not isinstance(a, Action)]
-        self._writer.catch_up()
-        self._writer.journal([Unfinished(tick, kept)])
+        kept = [a for n, a in enumerate(self.admitted) if n < fixed or not isinstance(a, Action)]
+        if dropped := len(kept) < len(self.admitted):
+            self._writer.catch_up()
+            self._writer.journal([Unfinished(tick, kept)])
+        return dropped
 
     def set(self, key: str, value: object) -> None:
         """Change a config key from the next tick on."""
@@ -317,7 +319,7 @@ class Run:
         colony, tick = self.colony, self.colony.tick + 1
         admitted = self._readmit.pop(tick) if tick in self._readmit else self._admit(tick)
         self._door.admit(tick, admitted)
-        self._admitted = admitted
+        self.admitted = admitted
         self._writer.append(colony.step(admitted, self._door), colony.metrics)
         if time.thread_time() + colony.remote_seconds > self._snapshot_due:
             self._snapshot()

@@ -12,7 +12,7 @@ from ..runtime.recorded import RecordedDoor
 from ..traces.diff import record_difference, state_difference
 from ..traces.errors import Damaged, NeedsCode, TickworkError, UsageError
 from ..traces.reader import Trace
-from ..traces.records import Epoch, TickRecord, is_outline
+from ..traces.records import Digests, Epoch, Inputs, TickRecord, is_outline
 from ..traces.verify import verify
 from .config import PathLike
 from .provenance import changed_code, check_behaviours, loader_for
@@ -162,26 +162,27 @@ def advance(colony: Colony, trace: Trace) -> None:
     """Recompute the next tick, and raise Diverged unless it has the recorded digests."""
     recorded = trace.stored(colony.tick + 1)
     try:
-        digests = _step(colony, recorded).digests
+        digests = redo(colony, recorded.inputs())
     except (Diverged, RunFailed) as error:
         _check_epoch(trace, colony.catalogue.loader, recorded.tick)
         raise _mismatch(trace, colony, _comparison(recorded.tick), str(error)) from error
     if digests != recorded.digests:
         _check_epoch(trace, colony.catalogue.loader, recorded.tick)
-        part = next(
-            p
-            for p in ("inputs", "events", "state", "chain")
-            if getattr(digests, p) != getattr(recorded.digests, p)
-        )
         report = _compare(trace, colony, recorded)
-        raise _mismatch(trace, colony, report, f"the digest of its {part} differs")
+        raise _mismatch(trace, colony, report, disagreement(digests, recorded.digests))
     if is_outline(recorded.packed_events):
         trace.remember(recorded.tick, colony.record.packed_events)
 
 
-def _step(colony: Colony, recorded: TickRecord) -> TickRecord:
-    inputs = recorded.inputs()
-    return colony.step(inputs.admitted, RecordedDoor(inputs.effects))
+def redo(colony: Colony, inputs: Inputs) -> Digests:
+    """Run the next tick on recorded inputs."""
+    return colony.step(inputs.admitted, RecordedDoor(inputs.effects)).digests
+
+
+def disagreement(ours: Digests, theirs: Digests) -> str:
+    """In words, the first digest of a tick that differs. It is empty if none does."""
+    parts = (p for p in Digests.__struct_fields__ if getattr(ours, p) != getattr(theirs, p))
+    return next((f"the digest of its {part} differs" for part in parts), "")
 
 
 def _comparison(tick: int) -> Comparison:
@@ -210,7 +211,7 @@ def _compare(trace: Trace, colony: Colony, recorded: TickRecord) -> Comparison:
                 report.note = state_note(tick, stored, report.difference is not None)
             if colony.tick == end or colony.ended is not None:
                 break
-            _step(colony, trace.stored(colony.tick + 1))
+            redo(colony, trace.stored(colony.tick + 1).inputs())
     report.metrics = parted(samples)
     return report
 

@@ -25,7 +25,7 @@ from ..traces.encoding import pack, unpack
 from ..traces.errors import UsageError
 from ..traces.lock import Lock
 from ..traces.reader import Trace
-from ..traces.records import Action, Admitted, Epoch, Setting, Snapshot, Unfinished
+from ..traces.records import Action, Admitted, Epoch, Provenance, Setting, Snapshot, Unfinished
 from ..traces.writer import Writer
 from . import provenance as provenances
 from .config import Config, Overrides, PathLike, assign, load, parse_overrides
@@ -99,8 +99,8 @@ def prepare(
     trace: Trace, tick: int, scenario: Scenario, named: Collection[str], insist: bool
 ) -> Plan | None:
     """The epoch that would begin after the trace's last tick, or None if nothing has changed."""
-    ending, loader = trace.epochs[-1], scenario.loader
-    made, keys = ending.provenance, differences(ending.provenance.config, scenario)
+    made, loader = trace.provenance, scenario.loader
+    keys = differences(made.config, scenario)
     given = [_top(key) for key in named if not oracle_config.is_endpoint_key(key)]
     keys = list(dict.fromkeys(keys + given * insist))
     changed = provenances.changed_code(made, loader) + keys
@@ -138,12 +138,19 @@ def prepare(
         parent=made.parent,
         inherited=made.inherited,
     )
-    epoch = Epoch(ending.number + 1, tick, now, changed, list(migration.ran))
-    if ending.after == tick:  # it never ran a tick, so this one takes its place
-        epoch.number = ending.number
-        epoch.changed = list(dict.fromkeys(ending.changed + epoch.changed))
-        epoch.migrated = list(dict.fromkeys(ending.migrated + epoch.migrated))
-    return Plan(epoch, start, last, journal)
+    return Plan(next_epoch(trace, tick, now, changed, list(migration.ran)), start, last, journal)
+
+
+def next_epoch(
+    trace: Trace, tick: int, made: Provenance, changed: list[str], migrated: list[str]
+) -> Epoch:
+    """The one that begins after `tick`. It takes the place of one that never ran a tick."""
+    ending = trace.epochs[-1]
+    if ending.after < tick:
+        return Epoch(ending.number + 1, tick, made, changed, migrated)
+    changed = list(dict.fromkeys(ending.changed + changed))
+    migrated = list(dict.fromkeys(ending.migrated + migrated))
+    return Epoch(ending.number, tick, made, changed, migrated)
 
 
 def _recomputed(trace: Trace, loader: Loader, tick: int) -> Snapshot:

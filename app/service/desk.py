@@ -12,6 +12,7 @@ from ...traces.reader import Trace
 from ...traces.records import Action, TickRecord, digest
 from ...traces.store import Stream
 from ..live import Run
+from . import poison
 
 MAX_WAITING = 1024
 #: A key is remembered until it is this many ticks old, or this many keys have come after it.
@@ -25,7 +26,7 @@ class Conflict(TickworkError):
 
 class Receipt(msgspec.Struct, gc=False):
     tick: int  # that admitted the action
-    refused: str | None  # the reason, if the world rejected it
+    refused: str | None  # the reason, if the world rejected it or its mail was withdrawn
     repeat: bool = False  # the key was known, and this is what happened the first time
 
 
@@ -40,6 +41,11 @@ class Desk:
             for tick in range(max(1, run.tick - KEY_TICKS), run.tick + 1):
                 if b"\xa3key" in trace.section(Stream.INPUTS, tick):  # most ticks need no unpacking
                     self._note(trace.stored(tick))
+            for epoch in trace.epochs[1:]:
+                record = trace.stored(epoch.after)
+                for number in range(len(record.inputs().admitted)):
+                    if poison.note(number) in epoch.changed:
+                        self.withdraw(record, number)
 
     def accept(
         self, run: Run, value: dict[str, Any], to: int | None, key: str | None
@@ -56,10 +62,10 @@ class Desk:
             self._queued.append((action, done))
         return done
 
-    def hand_in(self, run: Run) -> int:
-        """Give the run the actions for its next tick, and say how many."""
+    def hand_in(self, run: Run) -> None:
+        """Give the run the actions for its next tick."""
         if not self._queued or run.has_unfinished_inputs:
-            return 0
+            return
         queued, self._queued = self._queued, []
         actions, keys = [], set()
         for action, done in queued:
@@ -70,7 +76,6 @@ class Desk:
                 actions.append(action)
                 self._handed.append(done)
         run.enqueue(actions)
-        return len(actions)
 
     def acknowledge(self, run: Run) -> None:
         """Call it after a step. A tick with inputs is on disk by then."""
@@ -89,6 +94,14 @@ class Desk:
                 UsageError(f"the tick failed with this action in it, so it was dropped: {error}")
             )
         self._handed = []
+
+    def withdraw(self, record: TickRecord, number: int) -> str | None:
+        """Have a retry of that input say that its mail was withdrawn. Returns its key."""
+        action = record.inputs().admitted[number]
+        assert isinstance(action, Action)
+        if action.key in self._known and self._known[action.key][1].tick == record.tick:
+            self._known[action.key] = _content(action), Receipt(record.tick, poison.REASON)
+        return action.key
 
     def waiting(self) -> list[Future[Receipt]]:
         return [*self._handed, *(done for _, done in self._queued)]

@@ -15,10 +15,9 @@ import msgspec
 
 from ...runtime.errors import RunFailed
 from ...traces.errors import TickworkError, UsageError
-from ...traces.records import Action
 from ..live import Run
 from ..timeline.fork import rewind
-from . import siblings
+from . import poison, siblings
 from .desk import Desk
 
 T = TypeVar("T")
@@ -199,26 +198,12 @@ class Driver:
         self.tick_began = began = time.monotonic()
         if self.rate is not None:
             self._due = max(self._due, began - CATCH_UP_SECONDS) + 1 / self.rate
-        taken = self.desk.hand_in(run)
+        self.desk.hand_in(run)
         try:
             run.step()
         except RunFailed as error:
-            if not taken:
-                admitted = run.record.inputs().admitted  # mail is read a tick after it is admitted
-                if any(isinstance(item, Action) and item.to is not None for item in admitted):
-                    log.error(
-                        "A player's message may be the cause: serve with --paused, and rewind",
-                        extra={"rewind_to": run.record.tick - 1},
-                    )
+            if not self._spare_the_colony(error):
                 raise
-            # One player's action must not end the colony for everyone.
-            log.error(
-                "A tick failed with players' actions, and is run again without them",
-                extra={"error": str(error)},
-            )
-            run.drop_actions()
-            self.desk.fail(error)
-            run.close()
             self.run = run.again()
             return
         finally:
@@ -227,6 +212,27 @@ class Driver:
         self.desk.acknowledge(run)
         if self._stepping or run.colony.ended is not None:
             self._finish_steps()
+
+    def _spare_the_colony(self, error: RunFailed) -> bool:
+        """One player must not end it for everyone. Closes the run, and says if it can go on.
+
+        The failed tick's own actions go first, since none of them has been acknowledged.
+        """
+        run, cause = self.run, {"error": str(error)}
+        dropped = run.drop_actions()
+        run.close()
+        if dropped:
+            log.error("A tick failed with players' actions, and goes on without them", extra=cause)
+            self.desk.fail(error)
+            return True
+        withdrawn = poison.withdraw(run)
+        for number in withdrawn:
+            key = self.desk.withdraw(run.record, number)
+            log.error(
+                "A player's mail made the next tick fail, and is withdrawn",
+                extra={"tick": run.tick, "input": number, "key": key} | cause,
+            )
+        return bool(withdrawn)
 
     def _finish_steps(self) -> None:
         run = self.run

@@ -17,13 +17,13 @@ import msgspec
 from ...runtime import snapshots
 from ...runtime.colony import Colony
 from ...runtime.errors import Diverged, RunFailed
-from ...runtime.recorded import RecordedDoor
 from ...traces.errors import TickworkError, UsageError
 from ...traces.records import Inputs, Provenance
 from ...traces.store import MAX_RECORD_BYTES
 from ..calls import deferred_interrupt
 from ..config import PathLike
 from ..provenance import changed_code, loader_for
+from ..recompute import disagreement, redo
 from .wire import Beginning, Entered, Progress
 
 T = TypeVar("T")
@@ -98,13 +98,7 @@ def _join(service: "_Service", code: PathLike | None, last: int | None) -> tuple
 def _advance(colony: Colony, entered: Entered, provenance: Provenance) -> None:
     inputs, tick = msgspec.msgpack.decode(entered.packed_inputs, type=Inputs), colony.tick + 1
     try:
-        ours = colony.step(inputs.admitted, RecordedDoor(inputs.effects)).digests
-        parts = [
-            name
-            for name in ours.__struct_fields__
-            if getattr(ours, name) != getattr(entered.digests, name)
-        ]
-        how = parts and f"the digest of its {parts[0]} differs"
+        how = disagreement(redo(colony, inputs), entered.digests)
     except (Diverged, RunFailed) as error:
         how = str(error)
     if how:

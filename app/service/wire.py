@@ -8,8 +8,7 @@ from ...traces.records import Digests, Epoch, Provenance, Snapshot, digest
 
 def mark(epoch: Epoch) -> bytes:
     """Its number is not enough, since an epoch with no ticks can be replaced."""
-    made = epoch.provenance
-    return digest(pack((epoch.number, made.config, made.model_files, made.source_hash)))
+    return digest(pack(epoch))
 
 
 class Beginning(msgspec.Struct):
@@ -27,4 +26,4 @@ class Entered(msgspec.Struct, array_like=True):
 class Progress(msgspec.Struct):
     trace: str  # another name than before means that the service has rewound
     ticks: list[Entered]
-    epoch: bytes  # another than before means that it was upgraded
+    epoch: bytes  # another than before means that a new epoch has begun

@@ -14,9 +14,15 @@ import pytest
 
 import tickwork
 
+WITHDRAWN = "its mail made the next tick fail, and was withdrawn"
+
 
 def deposit(amount):
     return {"$": "Deposit", "amount": amount}
+
+
+def cheque(amount):
+    return {"$": "Cheque", "amount": amount}
 
 
 def wait_for(condition):
@@ -130,6 +136,67 @@ def test_an_action_that_makes_the_world_raise_is_dropped_and_the_colony_goes_on(
     assert "unlucky" in service.post("actions", 400, action=deposit(13))["error"]  # after an effect
     service.post("actions", action=deposit(2))
     assert tickwork.replay(service.stop().trace).metrics["balance"] == 2
+
+
+@pytest.mark.parametrize(
+    "poison",
+    [
+        {"action": cheque(0), "to": 1},
+        {"action": cheque(13), "to": 1},  # it raises after an effect
+        {"action": {"$": "Wire", "teller": 1, "amount": 0}},  # the world sends it on
+    ],
+)
+def test_mail_that_makes_an_agent_raise_is_withdrawn_and_the_player_can_tell(bank, caplog, poison):
+    service = bank()
+    receipt = service.post("actions", **poison, key="k")
+    assert receipt["refused"] is None
+    service.post("step")
+    retry = service.post("actions", **poison, key="k")
+    assert (retry["tick"], retry["refused"]) == (receipt["tick"], WITHDRAWN)
+    (logged,) = [record for record in caplog.records if record.levelname == "ERROR"]
+    assert (logged.tick, logged.key) == (receipt["tick"], "k")
+    assert "agent 1 (Teller): AssertionError: it bounced" in logged.error
+    service.stop()
+    service = bank(paused=True)
+    assert service.post("actions", **poison, key="k") == retry
+    end = service.post("step")
+    service.stop()
+    replayed = tickwork.replay("a.trace")
+    assert (replayed.replayed_from, replayed.digest) == (0, end["digest"])
+    assert tickwork.verify("a.trace").digest == end["digest"]
+    epoch = tickwork.info("a.trace").epochs[1]
+    assert (epoch.after, epoch.changed) == (receipt["tick"], ["the mail of input 0 (withdrawn)"])
+
+
+def test_only_the_mail_at_fault_is_withdrawn_even_after_a_restart(bank):
+    with tickwork.start("bank.toml", out="a.trace") as run:
+        for amount, teller in [(1, 0), (0, 1), (20, 1), (4, 2), (0, 2), (8, 0)]:
+            run.submit(cheque(amount), to=teller)
+        run.submit(deposit(5))
+        run.step()
+    service = bank(paused=True)
+    assert service.post("step")["metrics"]["balance"] == 5
+    tellers = [service.get("state", tick=2, agent=id) for id in range(3)]
+    assert [teller["state"]["till"] for teller in tellers] == [9, 20, 4]
+    assert [len(teller["mail"]) for teller in tellers] == [2, 1, 1]
+    assert tickwork.follow(service.link, ticks=2).checked == 1
+
+
+def test_a_fault_of_the_model_s_own_stops_the_service_and_costs_no_mail(folder):
+    model = folder / "bank.py"
+    model.write_text(model.read_text().replace("below(2)", "below(2) // (ctx.tick - 2)"))
+    tickwork.run("bank.toml", out="a", ticks=1, actions=[(1, cheque(3), 1)])
+    with pytest.raises(tickwork.RunFailed, match="tick 2, agent 0"):
+        tickwork.serve(out="a", port=0, ticks=2)
+    assert len(tickwork.info("a").epochs) == 1
+
+
+def test_an_action_whose_tick_failed_before_a_restart_is_dropped_too(bank):
+    with tickwork.start("bank.toml", out="a.trace") as run:
+        run.submit(deposit(13))  # its effect puts it in the journal
+        with pytest.raises(tickwork.RunFailed):
+            run.step()
+    assert bank(paused=True).post("step")["metrics"]["deposits"] == 0
 
 
 def test_a_rewind_goes_on_in_a_sibling_which_a_restart_follows(bank):

@@ -1,4 +1,4 @@
-"""A world that players act on, with a teller who can be made to hang."""
+"""A world that players act on, with tellers who can be made to hang or to raise."""
 
 import time
 from pathlib import Path
@@ -12,6 +12,15 @@ class Deposit(Input):
 
 class Hang(Message):
     in_effect: bool
+
+
+class Cheque(Message):
+    amount: int
+
+
+class Wire(Input):
+    teller: int
+    amount: int
 
 
 @effect
@@ -31,6 +40,10 @@ class Bank(World):
         self.balance += deposit.amount - self.fee + 0 // deposit.amount  # 0 makes it raise
         self.deposits += 1
         return None
+
+    @handles(Wire)
+    def wire(self, ctx, wire):
+        ctx.send(wire.teller, Cheque(wire.amount))
 
     @system(Phase.DEVELOP)
     async def count(self, ctx):
@@ -54,11 +67,20 @@ async def queue_up() -> None:
 
 class Teller(Agent):
     luck: int = 0
+    till: int = 0
 
     async def step(self, ctx):
         self.luck += ctx.rng.below(2)
         for mail in ctx.mail:
-            if mail.message.in_effect:
+            if isinstance(mail.message, Cheque):
+                await self.cash(mail.message.amount)
+            elif mail.message.in_effect:
                 await queue_up()
             else:
                 wait_for_release()
+
+    async def cash(self, amount):
+        if amount > 10:
+            await audit()
+        assert amount not in (0, 13), "it bounced"
+        self.till += amount
