@@ -12,6 +12,7 @@ from .live import Run
 
 SOIL = frozenset({"dirt", "grass_block", "sand", "podzol", "coarse_dirt"})
 SEARCHES = 4  # walks in search of a tree or a bush
+SPOTS = 6  # where an action that needs room is tried, before the server gets the blame
 
 
 class Command(Message, frozen=True):
@@ -85,13 +86,19 @@ def trial(run: Run, patience_ticks: int) -> Iterator[Verdict]:
         result = body.do(action)
         return Verdict(name, "worked" if result.done else "failed", result.reason or "")
 
+    def with_room(action: Action | str, name: str) -> Verdict:
+        """A trunk ahead, leaves overhead or the partner in the way is no fault of the server's."""
+        for spot in range(1, SPOTS):
+            if (verdict := attempt(action, name)).outcome != "failed":
+                return verdict
+            body.do(mc.Turn(90.0))
+            body.do(mc.Walk(spot))
+        return attempt(action, name)
+
     yield attempt(mc.Wait(0.2), "wait")
     yield attempt(mc.Turn(90.0), "turn")
-    for _ in range(3):
-        if body.senses.ahead and body.senses.ahead.solid:
-            body.do(mc.Turn(90.0))
-    yield attempt(mc.Walk(), "walk")
-    yield attempt(mc.Jump(), "jump")
+    yield with_room(mc.Walk(), "walk")
+    yield with_room(mc.Jump(), "jump")
     yield attempt(mc.Say("Trying every action."), "say")
     yield attempt(mc.GoTo(mc.cell_of(partner.senses.position), within=2.0), "go to")
     kin = body.senses.kin
@@ -110,11 +117,8 @@ def trial(run: Run, patience_ticks: int) -> Iterator[Verdict]:
     body.until(lambda senses: planks_from(senses) and _could_eat(senses), patience_ticks)
     planks = planks_from(body.senses)
     yield attempt(mc.Craft(planks) if planks else f"it needs a log: /give {name} oak_log", "craft")
-    for _ in range(3):
-        if body.senses.ahead:
-            body.do(mc.Turn(90.0))
     blocks = any(item.placeable for item in body.senses.inventory)
-    yield attempt(mc.Place() if blocks else f"it needs a block: /give {name} dirt", "place")
+    yield with_room(mc.Place() if blocks else f"it needs a block: /give {name} dirt", "place")
     hint = f"it needs food and hunger: /give {name} bread, /effect give {name} hunger 5 50"
     yield attempt(mc.Eat() if _could_eat(body.senses) else hint, "eat")
 

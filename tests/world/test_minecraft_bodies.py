@@ -1,5 +1,6 @@
 """Real bodies on a real server, which confirms from its own side what they did."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import tickwork
-from tickwork.app.puppets import Puppet, Remote
+from tickwork.app.puppets import Puppet, Remote, trial
 from tickwork.world import minecraft as mc
 from tickwork.world.minecraft.process import SCRIPTS
 
@@ -172,6 +173,13 @@ def test_it_turns_walks_and_jumps(ada, server):
     assert (x, z) == (pytest.approx(-2.5, abs=1), pytest.approx(0.5, abs=0.1))
     assert server("player('Ada').yaw") == pytest.approx(64, abs=1)  # west, in 256ths from south
     assert server("player('Ada').highest") > 6
+
+
+def test_the_trial_of_a_server_steps_out_from_under_a_roof_before_it_blames_the_jump(ada, server):
+    put(server, ada, "oak_leaves", *((x, 7, z) for x in (0, 1, 2) for z in (-1, 0)))
+    *_, jump = itertools.islice(trial(ada.run, PATIENCE), 4)
+    assert jump == ("jump", "worked", "")
+    assert ada.senses.position[2] > 1
 
 
 def test_it_goes_round_a_wall_that_it_cannot_walk_through(ada, server):

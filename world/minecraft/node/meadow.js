@@ -13,6 +13,8 @@ const PATCH = 8 // and each of this side is rich in berries, or poor
 const BUSH = 'sweet_berry_bush'
 
 class Meadow {
+  #spawns = 0
+
   constructor ({ seed, size }) {
     this.key = createHash('sha256').update(String(seed)).digest().readInt32LE()
     this.half = size >> 1
@@ -49,12 +51,14 @@ class Meadow {
     return height >= 3 && height <= 6 && out <= (height <= 4 ? 2 : 1) ? 'oak_leaves' : null
   }
 
-  /** An open place near the middle. */
+  /** The next of a series of places near the middle, under open sky, that the seed fixes. */
   spawnPoint () {
     const spread = Math.min(12, this.half - 1)
     for (;;) {
-      const [x, z] = [0, 0].map(() => Math.round((2 * Math.random() - 1) * spread))
-      if (this.blockAt(x, GROUND + 1, z) === 'air') return new Vec3(x + 0.5, GROUND + 1, z + 0.5)
+      const turn = this.#spawns++
+      const [x, z] = [0, 1].map((axis) => Math.round((2 * this.chance(6, turn, axis) - 1) * spread))
+      const open = [1, 3].every((height) => this.blockAt(x, GROUND + height, z) === 'air')
+      if (open) return new Vec3(x + 0.5, GROUND + 1, z + 0.5)
     }
   }
 }
