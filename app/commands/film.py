@@ -12,7 +12,9 @@ from ..output import Code, Json, TracePath, progress_bar, say, say_json
 def film(
     trace: TracePath,
     out: Annotated[str, typer.Option(metavar="FILE", help="A new .gif, .png or .webp.")],
-    first: Annotated[int, typer.Option("--from", metavar="T", help="The first tick.")] = 0,
+    first: Annotated[
+        int | None, typer.Option("--from", metavar="T", help="The first tick.")
+    ] = None,
     last: Annotated[
         int | None, typer.Option("--to", metavar="T", help="The last; by default the trace's.")
     ] = None,

@@ -9,6 +9,7 @@ from typing import Any
 from ...runtime.oracle_config import is_endpoint_key
 from ...traces.errors import UsageError
 from ..config import PathLike
+from ..recompute import damage_located
 from ..timeline.fork import fork
 from ..timeline.travel import Timeline
 from . import siblings
@@ -50,7 +51,8 @@ class Branches:
             if branch not in self._open:
                 self._open[branch] = Timeline(path, code=self.code)
             self._open[branch].trace.refresh()
-            yield self._open[branch]
+            with damage_located(self._open[branch].trace):
+                yield self._open[branch]
 
     def fork(self, branch: int, at: int, settings: dict[str, Any], ticks: int | None) -> int:
         """Run a fork up to tick `ticks`, or as far as its parent has come. Returns its number."""

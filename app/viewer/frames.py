@@ -1,8 +1,10 @@
 """What is drawn of one tick: a sketch, checked, cut to a bounded size and packed as bytes."""
 
 import functools
+import itertools
 import math
 import re
+from collections.abc import Iterable
 from typing import Any, get_args
 
 import msgspec
@@ -11,7 +13,11 @@ import numpy as np
 from ...runtime.arrays import Array
 from ...runtime.colony import Colony
 from ...runtime.sketch import Area, Layer, Line, Markers, Shape, Sketch, Tiles
+from ...traces.errors import NeedsCode
+from ...traces.records import TickRecord
+from ..timeline.seeker import Seeker
 from .inks import LAYER_OPACITY, LINEAGE_COLOURS, SHADE_COLOURS
+from .relic import Relic
 from .sketches import sketch_of
 
 MAX_MARKERS = 50_000
@@ -74,17 +80,25 @@ class Frame(msgspec.Struct):
     lineages: list[Lineage]
     map: Map | None = None
     error: str = ""  # why there is no map, if there should be one
+    note: str = ""  # what is missing, if it was made without its epoch's code
+
+
+def frame_at(seeker: Seeker, tick: int) -> Frame:
+    try:
+        return frame_of(seeker.colony(tick))
+    except NeedsCode as error:
+        relic = Relic(seeker.trace, tick)
+        counts, metrics = relic.population().items(), seeker.trace.metrics(tick)
+        frame = _unmapped(relic.record, len(relic.alive), metrics, counts)
+        frame.note = relic.note(error)
+        return frame
 
 
 def frame_of(colony: Colony) -> Frame:
     census = colony.census
     members = [census.ids_of([n]) for n in range(min(len(census.groups), MAX_LINEAGES))]
-    lineages = [
-        Lineage(group.lineage[:MAX_TEXT], len(ids), LINEAGE_COLOURS[n % len(LINEAGE_COLOURS)])
-        for n, (group, ids) in enumerate(zip(census.groups, members, strict=False))
-    ]
-    metrics = dict(list(colony.metrics.items())[:MAX_METRICS])
-    frame = Frame(colony.tick, colony.record.digests.chain.hex(), len(census), metrics, lineages)
+    counts = [(group.lineage, len(ids)) for group, ids in zip(census.groups, members, strict=False)]
+    frame = _unmapped(colony.record, len(census), colony.metrics, counts)
     try:
         if sketch := sketch_of(colony.world, colony.tick):
             with np.errstate(all="ignore"):
@@ -93,6 +107,17 @@ def frame_of(colony: Colony) -> Frame:
         fault = f"{type(colony.world).__name__}.sketch() failed: {type(error).__name__}: {error}"
         frame.error = _text(fault, 500)
     return frame
+
+
+def _unmapped(
+    record: TickRecord, agents: int, metrics: dict[str, Any], counts: Iterable[tuple[str, int]]
+) -> Frame:
+    lineages = [
+        Lineage(name[:MAX_TEXT], count, LINEAGE_COLOURS[n % len(LINEAGE_COLOURS)])
+        for n, (name, count) in enumerate(itertools.islice(counts, MAX_LINEAGES))
+    ]
+    metrics = dict(itertools.islice(metrics.items(), MAX_METRICS))
+    return Frame(record.tick, record.digests.chain.hex(), agents, metrics, lineages)
 
 
 def _packed(sketch: Sketch, members: list[Any]) -> Map:

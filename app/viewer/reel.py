@@ -9,6 +9,7 @@ from pathlib import Path
 
 import zstandard
 
+from ...traces.errors import NeedsCode
 from ..config import PathLike
 from ..output import to_json
 from ..recompute import damage_located
@@ -27,25 +28,34 @@ class Reel:
         self.path = path
         self._timeline = Timeline(path, code=code)
         weakref.finalize(self, self._timeline.close)
-        self._frames: list[bytes] = []
+        self._frames: dict[int, bytes] = {}
+        self._next = 0
         self._bytes = 0
 
     def frame(self, tick: int) -> bytes | None:
         """As JSON, if it has been made."""
-        return zstandard.decompress(self._frames[tick]) if tick < len(self._frames) else None
+        return zstandard.decompress(self._frames[tick]) if tick in self._frames else None
 
     def wind(self) -> dict[str, int]:
         """Make some more frames. One thread may call it at a time."""
         due, trace = time.monotonic() + WIND_SECONDS, self._timeline.trace
         trace.refresh()
         with damage_located(trace):
-            while more := self._has_room() and len(self._frames) <= trace.head.tick:
+            while more := self._has_room() and self._next <= trace.head.tick:
                 if time.monotonic() > due:
                     break
-                frame = frame_of(self._timeline.seeker.colony(len(self._frames)))
-                self._frames.append(zstandard.compress(to_json(frame), 1))
-                self._bytes += len(self._frames[-1])
-        return {"frames": len(self._frames), "more": more}
+                self._make_next()
+        return {"frames": self._next, "more": more}
+
+    def _make_next(self) -> None:
+        trace, tick = self._timeline.trace, self._next
+        try:
+            frame = frame_of(self._timeline.seeker.colony(tick))
+        except NeedsCode:  # that epoch is shown from its records, which need no recomputing
+            self._next = trace.last_tick_of(trace.epoch_of(tick)) + 1
+        else:
+            self._frames[tick] = zstandard.compress(to_json(frame), 1)
+            self._next, self._bytes = tick + 1, self._bytes + len(self._frames[tick])
 
     def _has_room(self) -> bool:
         return self._bytes < MAX_BYTES and len(self._frames) < MAX_FRAMES

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from ..recompute import colony_in_reach, damage_located
+from ..recompute import colony_in_reach
 from ..service.branches import Branches
 from ..service.reading import Branch, Tick, json_response
 from . import forms, inks, tables
-from .frames import frame_of
+from .frames import frame_at
 from .overview import Overview
 from .reel import Reel
 
@@ -44,7 +44,7 @@ def routes(branches: Branches) -> APIRouter:
     def about(request: Request) -> Response:
         """The world's name and player actions, the map's colours, and whether it is live."""
         live = "/api/stream" in request.app.openapi()["paths"]
-        with branches.timeline(0) as timeline, damage_located(timeline.trace):
+        with branches.timeline(0) as timeline:
             colony = colony_in_reach(timeline.trace, timeline.seeker.loader)
             world = {"world": type(colony.world).__name__, "actions": forms.actions_of(colony)}
         return json_response(world | {"inks": inks.for_the_page(), "live": live})
@@ -55,8 +55,8 @@ def routes(branches: Branches) -> APIRouter:
         reel = reels.get(branch)
         if reel and reel.path == branches.path(branch) and (made := reel.frame(tick)):
             return Response(made, media_type="application/json")
-        with branches.timeline(branch) as timeline, damage_located(timeline.trace):
-            return json_response(frame_of(timeline.seeker.colony(tick)))
+        with branches.timeline(branch) as timeline:
+            return json_response(frame_at(timeline.seeker, tick))
 
     @router.get("/api/viewer/reel")
     def wind(branch: Branch = 0) -> Response:
@@ -74,19 +74,19 @@ def routes(branches: Branches) -> APIRouter:
         tick: Tick, page: Annotated[int, Query(ge=0)] = 0, branch: Branch = 0
     ) -> Response:
         """The world's fields, a page of agents, and the tick's intents, inputs and rows."""
-        with branches.timeline(branch) as timeline, damage_located(timeline.trace):
+        with branches.timeline(branch) as timeline:
             return json_response(tables.tables_at(timeline.seeker, tick, page))
 
     @router.get("/api/viewer/agent")
     def one_agent(tick: Tick, agent: int, branch: Branch = 0) -> Response:
         """What /api/state gives of an agent, shortened and put into words."""
         with branches.timeline(branch) as timeline:
-            return json_response(tables.dossier(timeline.show(tick, agent)))
+            return json_response(tables.dossier(timeline, tick, agent))
 
     @router.get("/api/viewer/settings")
     def settings(tick: Tick) -> Response:
         """Keys that a fork could change, with their values at a tick."""
-        with branches.timeline(0) as timeline, damage_located(timeline.trace):
+        with branches.timeline(0) as timeline:
             return json_response(forms.settings_of(timeline.seeker.colony(tick)))
 
     @router.get("/api/viewer/overview")

@@ -1,20 +1,26 @@
 """A tick as short lines of text: the tables that any world gets, and one agent's events."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from ...runtime.arrays import Ints
 from ...runtime.cohorts import columns_of
 from ...runtime.log import Log
 from ...runtime.model import Cohort
 from ...runtime.spaces.table import Table
+from ...traces.encoding import column_array
+from ...traces.errors import NeedsCode
+from ...traces.history import Happenings
 from ...traces.plain import brief
+from ...traces.records import IntentBlock, TickRecord
 from ..timeline import phrases
-from ..timeline.scenes import AgentScene
 from ..timeline.seeker import Seeker, to_plain
+from ..timeline.travel import Timeline
+from .relic import Relic
 
 PAGE_ROWS = 50
 MAX_COLUMNS = 16
@@ -24,39 +30,64 @@ SPELT_ITEMS = 24
 
 
 def tables_at(seeker: Seeker, tick: int, page: int) -> dict[str, Any]:
-    colony = seeker.colony(tick)
-    census = colony.census
-    ids = np.sort(census.ids_of(list(range(len(census.groups)))))
-    page = min(page, max(len(ids) - 1, 0) // PAGE_ROWS)
-    agents = []
-    for id in ids[page * PAGE_ROWS :][:PAGE_ROWS].tolist():
+    try:
+        colony = seeker.colony(tick)
+    except NeedsCode:
+        relic = Relic(seeker.trace, tick)
+        world = relic.world().items()
+        return _tables(relic.record, world, relic.alive, relic.agent, page, relic.as_of)
+
+    def agent(id: int) -> tuple[str, dict[str, Any]]:
         kind, _, state = seeker.identify(id, tick)
         columns = columns_of(type(state)) if isinstance(state, Cohort) else ()
-        fields = {n: v[0] if n in columns else v for n, v in _fields(state)}
+        return kind, {name: v[0] if name in columns else v for name, v in _fields(state)}
+
+    ids = np.sort(colony.census.ids_of(list(range(len(colony.census.groups)))))
+    return _tables(colony.record, _leaves(colony.world), ids, agent, page)
+
+
+def _tables(
+    record: TickRecord,
+    world: Iterable[tuple[str, Any]],
+    ids: list[int] | Ints,
+    agent: Callable[[int], tuple[str, dict[str, Any]]],
+    page: int,
+    when: str = "",
+) -> dict[str, Any]:
+    page, happened = min(page, max(len(ids) - 1, 0) // PAGE_ROWS), Happenings(record)
+    agents = []
+    for id in map(int, ids[page * PAGE_ROWS : (page + 1) * PAGE_ROWS]):
+        kind, fields = agent(id)
         agents.append({n: _cell(v) for n, v in fields.items()} | {"agent": id, "kind": kind})
-    intents = [
-        {"intent": kind.__name__, "outcome": outcome, "count": int((verdicts.codes == n).sum())}
-        for kind, verdicts in colony.verdicts.items()
-        for n, outcome in enumerate(["applied", *(f"rejected: {r}" for r in verdicts.reasons)])
-    ]
-    inputs = [{"input": phrases.admitted(row)} for row in seeker.history[tick].admitted()]
     tables = [
-        _table("World", [{"field": n, "value": _cell(v)} for n, v in _leaves(colony.world)]),
-        _table("Intents", intents),
-        _table("Inputs", inputs),
+        _table(f"World{when}", [{"field": n, "value": _cell(v)} for n, v in world]),
+        _table("Intents", [row for block in happened.events.intents for row in _outcomes(block)]),
+        _table("Inputs", [{"input": phrases.admitted(row)} for row in happened.admitted()]),
     ]
-    for name, rows in itertools.islice(colony.record.measures().tables.items(), MAX_COLUMNS):
+    for name, rows in itertools.islice(record.measures().tables.items(), MAX_COLUMNS):
         tables.append(_table(name, [{n: _cell(v) for n, v in r.items()} for r in rows[:MAX_ROWS]]))
     return {
-        "agents": _table("Agents", agents, "agent", "kind"),
+        "agents": _table(f"Agents{when}", agents, "agent", "kind"),
         "page": page,
         "pages": -(-len(ids) // PAGE_ROWS),
         "tables": [table for table in tables if table["rows"]],
     }
 
 
-def dossier(scene: AgentScene) -> dict[str, Any]:
-    """The scene, with its events in the words of `show`, each with the other agent in it."""
+def _outcomes(block: IntentBlock) -> Iterator[dict[str, Any]]:
+    size = len(column_array(block.actors))
+    codes = np.zeros(size) if block.verdicts is None else column_array(block.verdicts)
+    for code, outcome in enumerate(["applied", *(f"rejected: {r}" for r in block.reasons)]):
+        yield {"intent": block.kind, "outcome": outcome, "count": int((codes == code).sum())}
+
+
+def dossier(timeline: Timeline, tick: int, agent: int) -> dict[str, Any]:
+    """What `show` gives, with its events in words, each with the other agent in it."""
+    try:
+        scene, when = timeline.show(tick, agent), ""
+    except NeedsCode:
+        relic = Relic(timeline.trace, tick)
+        scene, when = relic.scene(agent), relic.as_of
     events = {
         "Intents": [(phrases.intent(r), r["winner"], not r["applied"]) for r in scene.intents],
         "Mail": [(phrases.got(r), r["sender"], False) for r in scene.mail],
@@ -71,7 +102,7 @@ def dossier(scene: AgentScene) -> dict[str, Any]:
     values = {
         "In the world": scene.description,
         "Mind": scene.explanation,
-        "State": scene.state,
+        f"State{when}": scene.state,
         "Observation": scene.observation,
     }
     return {

@@ -48,6 +48,18 @@ def test_a_bad_request_is_refused_and_writes_nothing(pond, folder, options, comp
     assert not list(folder.glob("a.[gm]*"))
 
 
+def test_a_film_of_an_upgraded_trace_takes_the_ticks_that_this_code_made(pond, folder, caplog):
+    model = folder / "pond.py"
+    model.write_text(model.read_text().replace("+= self.rain", "+= 2 * self.rain"))
+    tickwork.resume(pond, ticks=42, upgrade=True)
+    tickwork.resume(pond, ticks=43, upgrade=True, set={"world.rain": 3})
+    made = tickwork.film(pond, out="a.png", width=200)
+    assert (made.first, made.last, made.frames) == (41, 43, 3)
+    assert "Filming ticks 41 to 43" in caplog.text
+    with pytest.raises(tickwork.UsageError, match=r"draws its map.*0 to 40 .* epoch 0.*--code"):
+        tickwork.film(pond, out="b.png", first=39)
+
+
 def test_a_file_is_never_overwritten_and_a_world_needs_a_map(pond, folder):
     (folder / "kept.gif").write_text("mine")
     with pytest.raises(tickwork.UsageError, match="exists"):

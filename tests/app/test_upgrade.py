@@ -5,9 +5,12 @@ import threading
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import tickwork
 from tickwork import UsageError
+from tickwork.app.viewer.frames import frame_at
+from tickwork.app.viewer.tables import dossier, tables_at
 
 
 def edit(file, *pairs):
@@ -116,6 +119,48 @@ def test_each_epoch_needs_its_own_code_and_says_so(office):
         tickwork.fork("a", at=at, out=f"old{at}", code=office)
         assert len(tickwork.info(f"old{at}").epochs) == 1
         assert tickwork.replay(f"old{at}", code=office).digest == tickwork.verify(f"old{at}").digest
+
+
+@pytest.mark.parametrize(
+    ("model", "keys"),
+    [("post", {"agents.0.count": 30}), ("flock", {}), ("flock", {"agents.0.cohort": False})],
+)
+def test_without_an_epoch_s_code_the_viewer_shows_what_its_records_hold(office, model, keys):
+    tickwork.run(f"{model}.toml", ticks=6, set=keys, out="b")
+    tickwork.resume("b", ticks=15)  # which leaves snapshots of ticks 0, 6 and 15
+    shutil.copy("flock.py", office)
+    rename_everything()
+    field = "sized: int = 0\n"
+    edit("flock.py", "weighed", "sized", field, field + rename("weighed", "sized"))
+    tickwork.resume("b", ticks=16, upgrade=True)
+    with tickwork.Timeline("b") as bare, tickwork.Timeline("b", code=office) as full:
+        assert frame_at(bare.seeker, 16).note == ""
+        assert "ticks 16 to 16 of b are epoch 1" in frame_at(full.seeker, 16).note
+        intents = [tables_at(each.seeker, 16, 0)["tables"][1] for each in (bare, full)]
+        assert intents[0] == intents[1]
+        stored = tables_at(full.seeker, 6, 0)
+        assert tables_at(bare.seeker, 6, 0) == stored
+        for tick in (0, 5, 14):
+            frame = frame_at(bare.seeker, tick)
+            assert "ticks 0 to 15 of b are epoch 0" in frame.note
+            assert replace(frame, note="") == frame_at(full.seeker, tick)
+        shown, true = (tables_at(each.seeker, 14, 0) for each in (bare, full))
+        assert shown["tables"] == [
+            stored["tables"][0] | {"title": "World as of tick 6"},
+            true["tables"][1],
+        ]
+        ids = [row[0] for row in shown["agents"]["rows"]]
+        assert ids == [row[0] for row in true["agents"]["rows"]]
+        assert ids != [row[0] for row in stored["agents"]["rows"]]
+        for id in ids:
+            shown, true = (dossier(each, 14, id) for each in (bare, full))
+            if mail := [line for line in true["events"].pop("Mail", []) if "topic" not in line[0]]:
+                assert sorted(shown["events"].pop("Mail")) == sorted(mail)
+            assert shown | {"values": 0} == true | {"values": 0}
+        state = dossier(full, 6, ids[0])["values"]["State"]
+        assert dossier(bare, 14, ids[0])["values"] == {"State as of tick 6": state}
+        with pytest.raises(UsageError, match="agent 999 is not alive at tick 14"):
+            dossier(bare, 14, 999)
 
 
 @pytest.mark.parametrize(

@@ -202,6 +202,24 @@ def test_a_player_steers_a_live_colony_and_words_stay_words(served, visit):
     expect(page.locator("#alert")).to_contain_text("The live stream has stopped")
 
 
+def test_an_upgraded_trace_is_shown_from_its_records_where_its_code_is_gone(served, visit, folder):
+    tickwork.run("pond.toml", out="a.trace", ticks=12)
+    model = folder / "pond.py"
+    model.write_text(model.read_text().replace("+= self.rain", "+= 2 * self.rain"))
+    tickwork.resume("a.trace", ticks=20, upgrade=True)
+    service = served(tickwork.view, "a.trace")
+    page = visit(service.link + "&tick=12&agent=1")
+    expect(page.locator("#frame-note")).to_contain_text("ticks 0 to 12 of a.trace are epoch 0")
+    expect(page.get_by_role("row", name="level 12", exact=True)).to_be_visible()
+    expect(page.locator("#dossier")).to_contain_text("died")
+    expect(page.locator("#timeline")).to_have_attribute("aria-busy", "false")
+    assert service.get("viewer/reel") == {"frames": 21, "more": False}
+    press(page, "ArrowRight")
+    expect(page.locator(".caption")).to_have_text("Level 14")
+    expect(page.locator("#frame-note")).to_be_hidden()
+    expect(page.locator("#alert")).to_be_hidden()
+
+
 def test_what_cannot_be_shown_says_why(recording, visit):
     service = recording("pond.toml", set={"world.smudged": True})
     page = visit(service.url)

@@ -5,8 +5,10 @@ import pytest
 
 import tickwork as tw
 from tickwork.app.output import to_json
+from tickwork.app.timeline.seeker import to_plain
 from tickwork.app.viewer import frames, overview, reel, tables
 from tickwork.app.viewer.frames import frame_of
+from tickwork.app.viewer.relic import Relic
 from tickwork.app.viewer.sketches import sketch_of
 from tickwork.world.minecraft import Minecraft, wire
 from tickwork.world.minecraft.senses import Entity, Ground, Senses
@@ -58,6 +60,9 @@ def test_drawing_every_tick_moves_no_digest(folder, config):
     with tw.Timeline("plain.trace") as timeline:
         assert frame_of(timeline.seeker.colony(12)) == frame
         assert len(tables.tables_at(timeline.seeker, 12, 0)["agents"]["rows"]) in (24, 50)
+        relic, scene = Relic(timeline.trace, 12), timeline.show(12, 3)
+        assert relic.scene(3).state == scene.state
+        assert to_plain(relic.world()) == timeline.show(12).world
 
 
 def test_strata_puts_each_body_and_its_cell_in_its_own_region(folder):

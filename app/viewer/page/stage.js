@@ -42,8 +42,9 @@ function toolbar() {
   const map = shownView() === "map" ? frame.map : null;
   const mapTab = byId("views").firstElementChild;
   mapTab.disabled = !frame.map;
-  mapTab.title = frame.map ? "" : "A world gets a map from a Grid, a Plane or a sketch method";
+  mapTab.title = frame.map || frame.note ? "" : "A world gets a map from a Grid, a Plane or a sketch method";
   fill(byId("sketch-error"), frame.error).hidden = !frame.error;
+  fill(byId("frame-note"), frame.note).hidden = !frame.note;
 
   const layers = (map?.layers ?? []).map((layer) => [layer.name, layer.colour, isShown(layer)]);
   rebuild(byId("layers"), layers.map(([name]) => name), () => layers.map(layerChip));
