@@ -2,14 +2,12 @@
 
 import collections
 import contextlib
-import datetime
-import secrets
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from ..runtime import inputs, snapshots
+from ..runtime import inputs
 from ..runtime.colony import Colony
 from ..runtime.errors import Pause, RunFailed, Unreadable, blame
 from ..runtime.loader import Loader
@@ -21,35 +19,20 @@ from ..runtime.values import Input, Message
 from ..runtime.view import freeze
 from ..traces import spares
 from ..traces.encoding import unpack
-from ..traces.errors import TickworkError, UsageError, WriteFailed
-from ..traces.reader import Trace
-from ..traces.records import (
-    Action,
-    Admitted,
-    Provenance,
-    Setting,
-    Snapshot,
-    Status,
-    TickRecord,
-    Unfinished,
-)
+from ..traces.errors import UsageError, WriteFailed
+from ..traces.records import Action, Admitted, Provenance, Setting, Status, TickRecord, Unfinished
 from ..traces.writer import Writer
 from . import provenance as provenances
 from .config import Loaded, Overrides, PathLike, parse_overrides
 from .inheriting import Legacy
-from .recompute import colony_at, opened, ready_to_go_on
+from .paths import fresh_path as fresh_path
+from .paths import without_paths
+from .recompute import opened, ready_to_go_on
+from .snapshotting import Snapshotter
 from .summary import Summary
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
-
-# A snapshot is taken once the ticks since the last one have cost more than all of these.
-SNAPSHOT_MIN_SECONDS = 0.08
-SNAPSHOT_COST_RATIO = 25
-SNAPSHOT_BYTES_PER_SECOND = 1 << 20
-
-RING_SNAPSHOTS = 16
-RING_BYTES = 64 << 20
 
 
 class Publisher(NamedTuple):
@@ -76,7 +59,6 @@ class Run:
     ) -> None:
         self.path, self.provenance, self.loader = writer.path, provenance, loader
         self.target = writer.head.target
-        self.recent: collections.deque[Snapshot] = collections.deque(maxlen=RING_SNAPSHOTS)
         self._writer, self._portal = writer, portal
         self.site = Site(provenance.config, loader.folder, self.path, loader.trusted)
         self.site.endpoints = endpoints
@@ -85,8 +67,8 @@ class Run:
         self._inbox: collections.deque[Admitted] = collections.deque()
         self.admitted: list[Admitted] = []  # into the latest tick that was begun
         self._publishers: list[Publisher] = []
-        self._snapshot_tick = -1
-        self._snapshot_due = time.thread_time() + SNAPSHOT_MIN_SECONDS
+        self._snapshotter = Snapshotter(writer)
+        self.recent, self._snapshot_due = self._snapshotter.recent, self._snapshotter.first_due
         self._abandoned: tuple[Status, str] | None = None
         self._summary: Summary | None = None
 
@@ -113,9 +95,9 @@ class Run:
         except (RunFailed, UsageError) as error:
             if not run._door.has_sent:  # nothing is lost, and the name is free for the next try
                 path.unlink()
-            raise (
-                UsageError(str(error)) if isinstance(error.__cause__, Unreadable) else error
-            ) from error.__cause__
+            if isinstance(error.__cause__, Unreadable):
+                raise UsageError(str(error)) from error.__cause__
+            raise
         return run
 
     @classmethod
@@ -145,7 +127,7 @@ class Run:
             run = cls(writer, provenance, loader, trace.journal(), portal, endpoints)
             if last >= 0:
                 run.colony = ready_to_go_on(trace, loader, proven)
-                run._snapshot_tick = trace.snapshot_tick(last)
+                run._snapshotter.tick = trace.snapshot_tick(last)
                 run.colony.world.check_server(endpoints.server)
             elif provenance.inherited:
                 raise UsageError(f"{path} was cut off before it had inherited; run it afresh")
@@ -229,9 +211,8 @@ class Run:
 
     def set(self, key: str, value: object) -> None:
         """Change a config key from the next tick on."""
-        if is_endpoint_key(key) and not key.startswith(
-            SERVER
-        ):  # it reaches no outcome, so it is no input
+        # An oracle's endpoint reaches no outcome, so it is no input.
+        if is_endpoint_key(key) and not key.startswith(SERVER):
             self.site.endpoints.set(key, value)
             return
         inputs.change_setting(self.colony, Setting(key, value), apply=False)
@@ -239,15 +220,12 @@ class Run:
 
     def add_publishers(self, publishers: Iterable[Publisher]) -> None:
         for publisher in publishers:
-            if any(
-                (p.priority, p.name) == (publisher.priority, publisher.name)
-                for p in self._publishers
-            ):
+            if _place(publisher) in map(_place, self._publishers):
                 raise UsageError(
                     f"two publishers are named {publisher.name} at one priority; rename one"
                 )
             self._publishers.append(publisher)
-        self._publishers.sort(key=lambda publisher: (publisher.priority, publisher.name))
+        self._publishers.sort(key=_place)
 
     def aim_at(self, target: int | None) -> None:
         """Record where the run is meant to stop, for a later `resume`."""
@@ -334,30 +312,13 @@ class Run:
         return admitted + [self._inbox.popleft() for _ in range(len(self._inbox))] + arrived
 
     def _snapshot(self) -> None:
-        began = time.thread_time()
-        snapshot = snapshots.take(self.colony)
-        stored = self._writer.add_snapshot(snapshot)
-        self.recent.append(snapshot)
-        while self.recent and sum(len(kept.state) for kept in self.recent) > RING_BYTES:
-            self.recent.popleft()
-        now = time.thread_time()
-        gap = max(
-            SNAPSHOT_MIN_SECONDS,
-            SNAPSHOT_COST_RATIO * (now - began),
-            stored / SNAPSHOT_BYTES_PER_SECOND,
-        )
-        self._snapshot_tick, self._snapshot_due = (
-            snapshot.tick,
-            now + self.colony.remote_seconds + gap,
-        )
+        self._snapshot_due = self._snapshotter.take(self.colony)
 
     def _abandon(self, error: BaseException) -> None:
-        failed = isinstance(error, Exception)
-        self._abandoned = (
-            ("failed", without_paths(str(error), self.loader.folder))
-            if failed
-            else ("interrupted", "")
-        )
+        if isinstance(error, Exception):
+            self._abandoned = "failed", without_paths(str(error), self.loader.folder)
+        else:
+            self._abandoned = "interrupted", ""
 
     def _finish(self) -> None:
         usage = dict(sorted(self.site.ledger.counts.items()))
@@ -365,28 +326,19 @@ class Run:
             with contextlib.suppress(WriteFailed):  # the first error is the one to report
                 self._writer.flush(status=self._abandoned[0], note=self._abandoned[1], usage=usage)
             if self._abandoned[0] != "interrupted":
-                self._leave_snapshot()
+                self._snapshotter.salvage(self.loader)
             return
-        if self._snapshot_tick < self.tick:
+        if self._snapshotter.tick < self.tick:
             self._snapshot()
         if self.colony.ended is not None:
             self._writer.flush(status="ended", note=self.colony.ended, usage=usage)
         else:
-            self._writer.flush(
-                status="interrupted"
-                if self.target is None or self.tick < self.target
-                else "complete",
-                usage=usage,
-            )
+            short = self.target is None or self.tick < self.target
+            self._writer.flush(status="interrupted" if short else "complete", usage=usage)
 
-    def _leave_snapshot(self) -> None:
-        """The abandoned tick has spoilt the colony, and an upgrade may come with this code gone."""
-        last = self._writer.head.tick
-        if last > self._snapshot_tick:
-            with contextlib.suppress(TickworkError), Trace(self.path) as trace:
-                if trace.snapshot_tick(last) < last:
-                    self._writer.add_snapshot(snapshots.take(colony_at(trace, self.loader, last)))
-                    self._writer.flush()
+
+def _place(publisher: Publisher) -> tuple[int, str]:
+    return publisher.priority, publisher.name
 
 
 def _take_replies(writer: Writer, source: PathLike) -> None:
@@ -399,17 +351,3 @@ def _take_replies(writer: Writer, source: PathLike) -> None:
         writer.close()
         writer.path.unlink()
         raise
-
-
-def fresh_path(name: str) -> Path:
-    return (
-        Path("runs")
-        / f"{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}.trace"
-    )
-
-
-def without_paths(text: str, folder: Path) -> str:
-    for known, short in ((folder, "."), (Path.cwd(), "."), (Path.home(), "~")):
-        if known != known.parent:
-            text = text.replace(str(known), short)
-    return text.encode(errors="replace").decode()[:2000]

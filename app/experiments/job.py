@@ -19,7 +19,8 @@ from ...traces.records import Admitted, Effect, Measures, TickRecord
 from ...traces.store import Stream
 from .. import cluster
 from ..config import Loaded
-from ..live import Run, without_paths
+from ..live import Run
+from ..paths import without_paths
 
 SERIES_POINTS = 60
 CHECKPOINTS = 10

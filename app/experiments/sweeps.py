@@ -12,7 +12,7 @@ from ...traces.errors import UsageError
 from .. import cluster as clusters
 from ..calls import Progress, deferred_interrupt
 from ..config import Config, Overrides, PathLike
-from ..live import fresh_path
+from ..paths import fresh_path
 from . import journal as files
 from . import plan as plans
 from . import receipts, report, table

@@ -9,7 +9,7 @@ import pytest
 
 import tickwork as tw
 from tickwork import diff, fork, rewind, show, why
-from tickwork.app import live
+from tickwork.app import snapshotting
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -52,7 +52,7 @@ def test_kills_resumes_and_forks_end_on_the_digest_of_the_straight_run(seed, mon
 
     with tw.start(config, out="straight.trace") as straight:
         play(straight, TICKS, 0)
-    monkeypatch.setattr(live, "SNAPSHOT_MIN_SECONDS", rng.choice([0, 1]))
+    monkeypatch.setattr(snapshotting, "SNAPSHOT_MIN_SECONDS", rng.choice([0, 1]))
     run, given = tw.start(config, out="0.trace"), 0
     for n in range(1, 8):
         given = play(run, min(TICKS, run.tick + rng.randrange(40)), given)

@@ -5,7 +5,7 @@ import pytest
 
 import tickwork as tw
 from tickwork import Timeline, show, why
-from tickwork.app import live, recompute
+from tickwork.app import recompute, snapshotting
 from tickwork.app.timeline import seeker
 from tickwork.runtime import post
 
@@ -40,8 +40,8 @@ def test_show_gives_what_the_live_run_had_in_any_order_of_asking(cohort, monkeyp
     delivered, deliver = {}, post.to_actors
     seen = {}
     with monkeypatch.context() as patch:
-        patch.setattr(live, "SNAPSHOT_MIN_SECONDS", 0.002)
-        patch.setattr(live, "SNAPSHOT_COST_RATIO", 0)
+        patch.setattr(snapshotting, "SNAPSHOT_MIN_SECONDS", 0.002)
+        patch.setattr(snapshotting, "SNAPSHOT_COST_RATIO", 0)
         keys = BUSY | {"agents.1.cohort": cohort}
         with tw.start("hamlet.toml", out="a.trace", set=keys) as run:
             patch.setattr(

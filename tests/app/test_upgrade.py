@@ -58,7 +58,7 @@ def kill_after(config, ticks, out):
 @pytest.fixture
 def office(folder, monkeypatch):
     """A trace `a` of 20 ticks, and a copy of its code in `../old`."""
-    monkeypatch.setattr("tickwork.app.live.SNAPSHOT_MIN_SECONDS", 1e9)
+    monkeypatch.setattr("tickwork.app.snapshotting.SNAPSHOT_MIN_SECONDS", 1e9)
     tickwork.run("post.toml", ticks=20, out="a")
     old = folder.with_name(folder.name + "-old")
     old.mkdir()
