@@ -43,6 +43,9 @@ def sweep(
         list[str] | None, typer.Option(metavar="GLOB", help="More files to send to the cluster.")
     ] = None,
     wait: Wait = 60,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="End a run that takes longer.")
+    ] = None,
     traces: Annotated[bool, typer.Option(help="Keep each finished run's trace.")] = True,
     log: Annotated[str, typer.Option(metavar="FILE", help="The gate log.")] = "gates.jsonl",
     code: Code = None,
@@ -64,6 +67,7 @@ def sweep(
                 cluster=cluster,
                 ship=ship or (),
                 wait=wait,
+                timeout=timeout,
                 traces=traces,
                 log=log,
                 code=code,

@@ -28,8 +28,10 @@ class _Sent(NamedTuple):
 
 
 class Dispatch:
-    def __init__(self, plan: Plan, journal: Journal, keep_traces: bool) -> None:
-        self._plan, self._journal, self._keep = plan, journal, keep_traces
+    def __init__(
+        self, plan: Plan, journal: Journal, keep_traces: bool, timeout: float | None = None
+    ) -> None:
+        self._plan, self._journal, self._keep, self._timeout = plan, journal, keep_traces, timeout
         self._budget = Budget(plan, journal.spent)
         self._code = cluster.fingerprint(plan.design.code.packages)
         slots, results = plan.slots, journal.results
@@ -89,6 +91,7 @@ class Dispatch:
             fence=str(plan.loader.fence) if plan.loader.fence else None,
             model_files=plan.design.code.model_files,
             code=self._code,
+            timeout=self._timeout,
         )
         self._under_way[pool.submit(job)] = _Sent(slot, job, loan)
 

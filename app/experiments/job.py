@@ -44,10 +44,11 @@ class Job(msgspec.Struct):
     absent: list[str] | None = None
     cwd: str | None = None
     reuse: str | None = None  # an earlier try, whose replies are paid for
+    timeout: float | None = None  # in seconds
 
 
 class Result(msgspec.Struct, omit_defaults=True):
-    status: str  # a trace's, or "crashed", or "pending"
+    status: str  # a trace's, or "crashed", "timeout" or "pending"
     note: str = ""
     tick: int | None = None
     digest: str | None = None

@@ -204,7 +204,7 @@ def _perform(errand: _Errand, shipment: Shipment) -> tuple[Result, bytes | None]
         useless = not result.usage if result.wanted else result.finished and not errand.keep
         if useless or not path.exists():
             return result, None
-        if result.status == "crashed":
+        if result.status in ("crashed", "timeout"):  # part of its trace is in a log
             Writer.reopen(path).close()
         return result, path.read_bytes()
 

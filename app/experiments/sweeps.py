@@ -28,6 +28,7 @@ from .worker import MARK
 logger = logging.getLogger("tickwork")
 
 MAX_WORKERS = 1024
+MAX_TIMEOUT_SECONDS = 1_000_000
 
 
 class SweepInterrupted(KeyboardInterrupt):
@@ -41,7 +42,9 @@ class SweepInterrupted(KeyboardInterrupt):
 class Venue:
     """Where runs take place: in so many processes here, or on a cluster."""
 
-    def __init__(self, workers: int | None, cluster: str | None, wait: float) -> None:
+    def __init__(
+        self, workers: int | None, cluster: str | None, wait: float, timeout: float | None = None
+    ) -> None:
         if os.environ.get(MARK):
             raise UsageError(
                 "the script that defines the model also starts a sweep when it is imported; "
@@ -49,11 +52,15 @@ class Venue:
             )
         if workers is not None and cluster is not None:
             raise UsageError("--workers is for this machine, and a cluster has its own; drop one")
+        if timeout is not None and not 0 < timeout <= MAX_TIMEOUT_SECONDS:
+            raise UsageError(
+                f"the timeout must be above 0 and at most {MAX_TIMEOUT_SECONDS:,} s, not {timeout}"
+            )
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.workers = whole_number(
             "workers", cores if workers is None else workers, 1, MAX_WORKERS
         )
-        self.cluster, self.wait = cluster, wait
+        self.cluster, self.wait, self.timeout = cluster, wait, timeout
 
     @contextlib.contextmanager
     def open(self, plan: Plan, keep_traces: bool) -> Iterator[Pool]:
@@ -71,6 +78,11 @@ class Venue:
 
                 pool = Remote(joined, plan, keep_traces)
             elif homeless:
+                if self.timeout is not None:
+                    raise UsageError(
+                        f"{homeless[0]} is in no file, so its runs share this process, and a "
+                        "timeout could not end one; move it into a file"
+                    )
                 logger.info("%s is in no file, so the runs take turns in this process", homeless[0])
                 pool = ThisProcess()
             else:
@@ -90,6 +102,7 @@ def sweep(
     cluster: str | None = None,
     ship: Iterable[str] = (),
     wait: float = clusters.WAIT_SECONDS,
+    timeout: float | None = None,
     traces: bool = True,
     log: PathLike = receipts.LOG,
     code: PathLike | None = None,
@@ -97,10 +110,11 @@ def sweep(
 ) -> Sweep:
     """Run a config or an experiment with each seed and setting, and write the results to `out`.
 
-    A run that fails is a marked row and raises nothing. The same call goes on with a sweep that
-    was stopped. If the experiment has gates, their receipt is appended to `log`.
+    A run that fails, or takes more than `timeout` seconds, is a marked row and raises nothing. The
+    same call goes on with all that is unfinished. If the experiment has gates, their receipt is
+    appended to `log`.
     """
-    venue = Venue(workers, cluster, wait)
+    venue = Venue(workers, cluster, wait, timeout)
     plan = plans.plan(
         config, seeds, ticks, set, grid, [ship] if isinstance(ship, str) else ship, code
     )
@@ -113,7 +127,7 @@ def sweep(
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(venue.open(plan, traces))
         journal = stack.enter_context(Journal(folder, plan))
-        dispatch = Dispatch(plan, journal, traces)
+        dispatch = Dispatch(plan, journal, traces, timeout)
         try:
             with deferred_interrupt() as interrupt:
                 dispatch.run(pool, interrupt, progress or (lambda done, total: None))

@@ -81,6 +81,12 @@ def test_a_killed_sweep_s_runs_stop(dask, cli, folder):
     until(lambda: gone(worker))
 
 
+def test_a_run_that_is_out_of_time_comes_back_marked(dask, folder):
+    (run,) = sweep("lab.toml", seeds=1, ticks=10**9, timeout=0.2, cluster=dask.address).runs
+    assert run.status == "timeout"
+    assert run.tick is None or tickwork.verify(run.trace).digest == run.digest
+
+
 def kill_host_of(dask, run):
     """Kill the Dask worker under which a run's process is."""
     (host,) = [node for node in dask.workers if node.process.pid == run.ppid()]

@@ -71,6 +71,20 @@ def test_a_run_that_fails_or_kills_its_process_is_a_marked_row(cli):
     assert [mean["world.trouble"] for mean in table("s", "means.csv")] == ["end", "none"]
 
 
+def test_a_run_that_hangs_is_a_marked_row_and_goes_on_when_the_sweep_does(cli, folder):
+    (folder / "mark").touch()
+    fixed = ["world.trouble=hang", "world.mark=mark"]
+    options = ["--seeds", 2, "--set", fixed[0], "--set", fixed[1], "--workers", 1, "--out", "s"]
+    cli("sweep", "lab.toml", *options, "--timeout", 0.15, status=1)
+    marked = [(row["status"], row["note"]) for row in table("s")]
+    assert marked == [("timeout", "it took more than 0.15 s")] * 2
+    (folder / "mark").unlink()
+    done = sweep("lab.toml", seeds=2, set=fixed, workers=1, out="s", timeout=600)
+    assert [run.digest for run in done.runs] == [
+        tickwork.run("lab.toml", seed=seed, set=fixed).digest for seed in range(2)
+    ]
+
+
 def test_a_sweep_survives_a_killed_worker_an_interrupt_and_its_own_death(cli, folder):
     mark = folder / "mark"
     args = ["sweep", "lab.toml", "--seeds", 1, "--grid", "world.trouble=none,linger,end", "--json"]
@@ -137,6 +151,11 @@ def test_an_interrupted_sweep_marks_what_is_pending_and_goes_on(notebook):
     assert [bool(run.trace) for run in grown.runs] == [True] * 2 + [False] * 3
     whole = sweep(notebook, seeds=5)
     assert [run.digest for run in grown.runs] == [run.digest for run in whole.runs]
+
+
+def test_a_timeout_that_could_end_no_run_is_refused(notebook):
+    with pytest.raises(UsageError, match="a timeout could not end one"):
+        sweep(notebook, seeds=1, timeout=5)
 
 
 def test_a_folder_never_mixes_unlike_runs(notebook, folder):
@@ -215,6 +234,8 @@ def test_a_script_that_sweeps_when_imported_is_told_to_guard_it(folder):
         ({"seeds": None}, "--seeds N"),
         ({"seeds": 0}, "seeds must be from 1"),
         ({"seeds": [1, 1]}, "none twice"),
+        ({"timeout": 0}, "timeout must be above 0"),
+        ({"timeout": float("nan")}, "timeout must be above 0"),
         ({"workers": 0}, "workers must be from 1"),
         ({"workers": 1, "cluster": "tcp://127.0.0.1:1"}, "drop one"),
         ({"grid": "world.rat=1,2"}, "with world.rat=1: lab.toml: .*did you mean 'rate'"),

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import tickwork as tw
@@ -43,6 +44,8 @@ class Lab(tw.World):
             raise ValueError("<b>spilt</b>")
         if self.trouble == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
+        while self.trouble == "hang" and Path(self.mark).exists():
+            time.sleep(0.01)
         if self.trouble == "end":
             ctx.end("done")
         if self.trouble == "linger":
