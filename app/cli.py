@@ -53,8 +53,16 @@ def _dispatch(args: list[str]) -> int:
         output.fail(str(error), error.details(), as_json)
         return error.exit_status
     except typer.TyperException as error:
-        output.fail(f"{error.format_message().rstrip('.')}; see tickwork --help", {}, as_json)
+        command = getattr(getattr(error, "ctx", None), "command_path", "tickwork")
+        if message := error.format_message().rstrip("."):  # with no arguments, help was printed
+            output.fail(f"{message} (see {command} --help)", {}, as_json)
         return 2
+    except SystemExit as error:  # or a run that was cut short would pass for a success
+        if isinstance(error.__context__, BrokenPipeError):
+            raise
+        message = f"the model called exit({error.code!r}); a system ends a run with ctx.end(reason)"
+        output.fail(message, {}, as_json)
+        return 1
     except MemoryError:
         output.fail("out of memory", {}, as_json)
         return 1

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..runtime.codecs import show
 from ..runtime.errors import nearest
 from ..runtime.loader import Loader
 from ..runtime.oracle_config import is_endpoint_key
@@ -84,6 +85,11 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
 
 
 def find(config: PathLike) -> Path:
+    if not isinstance(config, str | os.PathLike):
+        raise UsageError(
+            'a config is a path or a dict, as in {"world": {"kind": Pasture}, "agents": [...]}, '
+            f"not {show(config)}"
+        )
     path = Path(config)
     bundled = sorted(file.stem for file in BUNDLED.glob("*.toml"))
     if config in bundled:
@@ -94,6 +100,11 @@ def find(config: PathLike) -> Path:
         beside = [str(file) for file in sorted(path.parent.glob("*.toml"))]
         raise UsageError(
             f"{config}: no such file or bundled config; {nearest(str(config), bundled + beside)}"
+        )
+    if path.suffix == ".py":
+        raise UsageError(
+            f"{config} is a model file; give a TOML config that names its classes, "
+            f'as in kind = "{path.name}:Class"'
         )
     return path
 
@@ -112,15 +123,23 @@ def read(path: Path) -> dict[str, Any]:
             f"{path} is past the limit of {MAX_CONFIG_BYTES >> 20} MiB; read data with ctx.read"
         )
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(text := path.read_text("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UsageError(
             f"{path} is not UTF-8 text (at byte {error.start}); save it as UTF-8"
         ) from error
     except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
+        raise UsageError(f"{path} is not valid TOML: {error}{_word_at(text, error)}") from error
     except RecursionError:
         raise UsageError(f"{path} nests too deep") from None
+
+
+def _word_at(text: str, error: ValueError) -> str:
+    """What the parser stopped at, which may be invisible. The whole line may hold a password."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    word = re.match(r"(?:True|False|None)\b|[^\w ]", rest)
+    return f", where it has {word[0]!r}" if word else ""
 
 
 def _copy(value: Any) -> Any:

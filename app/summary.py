@@ -18,6 +18,10 @@ class Summary(msgspec.Struct, kw_only=True):
     usage: dict[str, int] = {}  # each oracle's calls and tokens, and the replies reused
     code: Path | None = None  # what a replay needs as `--code`, if the model lies elsewhere
 
+    def __fspath__(self) -> str:
+        """So that it can stand for its trace, as in `replay(run(...))`."""
+        return str(self.trace)
+
     @classmethod
     def of(cls, path: Path, head: Head, **more: Any) -> Self:
         return cls(

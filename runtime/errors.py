@@ -1,11 +1,11 @@
 """What can go wrong in a tick, and how it is put to the user."""
 
-import difflib
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..traces.errors import TickworkError, UsageError
+from .advice import advice, did_you_mean
 
 _ENGINE = str(Path(__file__).parent)
 
@@ -52,25 +52,22 @@ class Pause(Exception):
 def nearest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word."""
     known = list(known)
-    if close := difflib.get_close_matches(word, known, 1):
-        return f"did you mean {close[0]!r}?"
-    return f"the choices are {', '.join(known)}" if known else "there are none"
+    choices = f"the choices are {', '.join(known)}" if known else "there are none"
+    return did_you_mean(word, known) or choices
 
 
 def blame(tick: int, who: str, error: BaseException) -> RunFailed:
     """The error that stops a run because model code raised."""
-    what = (
-        str(error)
-        if isinstance(error, Breach | TickworkError)
-        else f"{type(error).__name__}: {error}"
-    )
-    if isinstance(error, AttributeError) and ("read-only" in what or "has no attribute" in what):
-        what += "; state lives in fields declared with a type, such as `count: int = 0`"
-    if _wanted_a_loop(error):
-        what = RAW_AWAIT
+    what = RAW_AWAIT if _wanted_a_loop(error) else explained(error)
     failure = RunFailed(f"tick {tick}, {who}: {what}{source_line(error)}")
     failure.__cause__ = error
     return failure
+
+
+def explained(error: BaseException) -> str:
+    if isinstance(error, Breach | TickworkError):
+        return str(error)
+    return f"{type(error).__name__}: {str(error).rstrip().removesuffix('.')}{advice(error)}"
 
 
 def is_breach(error: BaseException) -> bool:

@@ -1,4 +1,4 @@
-"""Stops a tick that reads the clock, a global generator or the system's entropy.
+"""Stops a tick that reads the clock, a global or unseeded generator, or the system's entropy.
 
 Replacing `time.time` would leave the replacement in every module imported meanwhile, and a profile
 hook would halve the speed. So while a tick runs, each watched module takes on a subclass that hands
@@ -33,11 +33,16 @@ class Rule(NamedTuple):
 
 CLOCK = Rule("the clock", "use ctx.tick, or read the clock in a function marked @effect", False)
 GENERATOR = Rule("a global generator", "draw from ctx.rng")
+UNSEEDED = Rule("an unseeded generator", "draw from ctx.rng", False)
 ENTROPY = Rule("the system's entropy", "draw from ctx.rng, or use ctx.id for a name")
 
 _TIMERS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
 #: These read the clock unless they are given a time, as the argument in this place.
 CALENDAR = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
+#: Calls that are harmless if they are given the argument in this place, or by name.
+_UNLESS_GIVEN = {f"time.{name}": at for name, at in CALENDAR.items()} | {
+    "numpy.random.default_rng": 0
+}
 _NOW = ("now", "utcnow", "today")
 
 
@@ -51,6 +56,7 @@ _WATCHED: list[tuple[Any, Rule, list[str]]] = [
     (random, GENERATOR, _draws(random, random._inst)),
     (random._inst, GENERATOR, ["random", "getrandbits"]),  # under `choice`, whoever bound it
     (numpy.random, GENERATOR, [*_draws(numpy.random, numpy.random.mtrand._rand), "seed", "sample"]),
+    (numpy.random, UNSEEDED, ["default_rng"]),
     (os, ENTROPY, ["urandom"]),
 ]
 
@@ -182,10 +188,11 @@ class _Trap:
 
     def __init__(self, real: Any, rule: Rule, call: str) -> None:
         self.__wrapped__, self.rule, self.call = real, rule, call
-        self._given_at = CALENDAR.get(call.removeprefix("time."), sys.maxsize)
+        self._given_at = _UNLESS_GIVEN.get(call)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        given = len(args) > self._given_at and args[self._given_at] is not None
+        at = self._given_at
+        given = at is not None and any(arg is not None for arg in (*args, *kwargs.values())[at:])
         guard = None if given else _thread.guard
         if guard and (frame := guard.culprit(self.rule, sys._getframe(1))):
             _thread.on_breach(self.rule, self.call, frame)
@@ -236,10 +243,13 @@ def _attribute(owner: object, rule: Rule, name: str) -> _Attribute:
 
 #: The real thing and its trap, by the real thing's address.
 TRAPS: dict[int, tuple[Any, Any]] = {}
-#: Each watched object, with its class outside a tick and inside one.
-_CLASSES: list[tuple[Any, type, type]] = []
+_attributes: dict[Any, dict[str, _Attribute]] = {}
 for _owner, _rule, _names in _WATCHED:
     _found = {name: _attribute(_owner, _rule, name) for name in _names if hasattr(_owner, name)}
     TRAPS |= {id(each.real): (each.real, each.trap) for each in _found.values()}
-    _plain = type(_owner)
-    _CLASSES.append((_owner, _plain, type(_plain.__name__, (_plain,), {"__slots__": (), **_found})))
+    _attributes.setdefault(_owner, {}).update(_found)
+#: Each watched object, with its class outside a tick and inside one.
+_CLASSES = [
+    (owner, type(owner), type(type(owner).__name__, (type(owner),), {"__slots__": (), **found}))
+    for owner, found in _attributes.items()
+]

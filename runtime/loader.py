@@ -4,6 +4,7 @@ A reference is a registered name, `file.py:Class` under the model's folder, or `
 """
 
 import contextlib
+import contextvars
 import functools
 import importlib
 import importlib.util
@@ -19,11 +20,12 @@ from typing import Any
 from blake3 import blake3
 
 from ..traces.errors import TickworkError, UsageError
-from .errors import ModelError, nearest, source_line
+from .errors import ModelError, explained, nearest, source_line
 
 _PACKAGE = __name__.partition(".")[0]
 
 _importing = threading.RLock()
+_in_import = contextvars.ContextVar("the model file being imported", default="")
 #: The model files that were imported here, by module name: for which folder, and with what hash.
 _imported: dict[str, tuple[Path, Path, str]] = {}
 _local: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
@@ -49,11 +51,13 @@ class Loader:
     """
 
     def __init__(self, folder: Path, fence: Path | None = None) -> None:
-        self.folder, self.fence, self.trusted = (
-            folder.resolve(),
-            fence and fence.resolve(),
-            fence is None,
-        )
+        # Otherwise a replay, or each child of a check, would run the script's runs and effects too.
+        if script := _in_import.get():
+            raise ModelError(
+                f'{script} starts a run on import; put that under `if __name__ == "__main__":`'
+            )
+        self.folder, self.fence = folder.resolve(), fence and fence.resolve()
+        self.trusted = fence is None
         self._homes = [self.folder]  # where the model's own files lie
         self.files: dict[str, str] = {}  # the hash of each model file in use
         self._modules: dict[Path, ModuleType] = {}
@@ -200,15 +204,17 @@ class Loader:
             sys.path.insert(0, str(self.folder))
             sys.dont_write_bytecode = True
             importlib.invalidate_caches()
+            outer = _in_import.set(what)
             try:
                 yield
             except TickworkError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise ModelError(
-                    f"{what} failed to load: {type(error).__name__}: {error}{source_line(error)}"
+                    f"{what} failed to load: {explained(error)}{source_line(error)}"
                 ) from error
             finally:
+                _in_import.reset(outer)
                 sys.dont_write_bytecode = cached
                 sys.path.remove(str(self.folder))
                 for name in sys.modules.keys() - before:

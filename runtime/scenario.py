@@ -1,6 +1,8 @@
 """A config, checked and resolved: which world, which agents, and with what settings."""
 
 import collections
+import contextlib
+import dataclasses
 import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,12 +13,13 @@ from ..traces.encoding import unpack
 from ..traces.errors import UsageError
 from ..traces.records import Admitted
 from . import oracle_config
-from .codecs import SCALARS, ArrayOf, Source, Unfit, show
+from .advice import did_you_mean
+from .codecs import SCALARS, ArrayOf, Owned, Source, Unfit, show
 from .errors import ModelError, nearest
 from .loader import Loader
 from .model import Agent, Cohort, World
-from .schedule import Schedule
-from .schema import encoder, fields_of
+from .schedule import Schedule, expect
+from .schema import encoder, fields_of, inner_records
 
 MAX_AGENTS = 20_000_000
 MAX_TICKS = 10**15
@@ -24,6 +27,12 @@ MAX_MICROSTEPS = 100_000
 DEFAULT_TICKS = 1000
 
 _KEYS = ("seed", "ticks", "world", "agents", "systems", "oracle", "oracles", "server")
+#: Keys that are not ours, and whose nearest spelling would mislead.
+_MEANT = {
+    "steps": "a run's length is 'ticks'",
+    "model": "a model's shared state is the [world]",
+    "config": "this looks like an experiment, which `tickwork sweep` takes",
+}
 ENTRY_KEYS = ("kind", "count", "lineage", "cohort")
 
 
@@ -43,7 +52,9 @@ class Scenario:
         self.planned: dict[int, list[Admitted]] = {}  # players' actions, by tick
         for key in config:
             if key not in _KEYS:
-                raise UsageError(f"unknown key {key!r}; {nearest(key, _KEYS)}")
+                others = f"{nearest(key, _KEYS)} (a field of the world is world.{key})"
+                meant = _MEANT.get(key) or did_you_mean(key, _KEYS) or others
+                raise UsageError(f"unknown key {key!r}; {meant}")
         if "world" not in config and "agents" not in config:
             raise UsageError("it has no world and no agents")
         self.seed = whole_number("seed", config.get("seed", 0), 0, (1 << 64) - 1)
@@ -54,6 +65,7 @@ class Scenario:
 
         table = _table("world", config.get("world", {"kind": World}))
         self.world: type[World] = self._kind("world", table.pop("kind", None), World)
+        _check_defaults(self.world)
         self.world_fields = resolve_fields("world", self.world, table, ["kind"])
         validate_world(self.make_world())
         self.world.check_server(self.endpoints.server)
@@ -158,12 +170,55 @@ def check_kind(kind: Any) -> None:
         for method in (kind.step, kind.answer):
             if not inspect.iscoroutinefunction(method):
                 raise ModelError(f"{name}.{method.__name__} must be declared with `async def`")
+        expect(kind.answer, "ctx", "asker", "question")
         if kind.on_failure not in ("stop", "restart", "retire"):
             raise ModelError(
                 f"{name}.on_failure must be 'stop', 'restart' or 'retire', with no annotation"
             )
     if inspect.iscoroutinefunction(kind.setup):
         raise ModelError(f"{name}.setup cannot be async; await effects in its first step")
+    expect(kind.setup, "ctx")
+    expect(kind.step, "ctx")
+    _check_methods_run(kind)
+    _check_defaults(kind)
+
+
+def _check_methods_run(kind: Any) -> None:
+    """Refuse a method that is plainly meant to run, and that nothing would call."""
+    base = Cohort if issubclass(kind, Cohort) else Agent
+    idle = all(
+        getattr(kind, hook, None) is getattr(base, hook, None) for hook in ("step", "answer")
+    )
+    for name, method in inspect.getmembers(kind, inspect.isfunction):
+        if hasattr(method, "marks"):
+            raise ModelError(
+                f"{kind.__name__}.{name} is marked with @system or @handles, "
+                "which only a World's methods can be"
+            )
+        called = hasattr(base, name) or name in kind.setup.__code__.co_names
+        if idle and not called and list(inspect.signature(method).parameters) == ["self", "ctx"]:
+            raise ModelError(f"{kind.__name__} has no `step`, so its {name} would never run")
+
+
+def _check_defaults(kind: type) -> None:
+    """msgspec refuses a list as a default but not an array, which one run would leave changed
+    for the next in the process. A cohort's columns are copied from theirs."""
+    own = fields_of(kind)
+    records = [own]
+    for record in records:
+        records += [inner for inner in inner_records(record) if inner not in records]
+        if not issubclass(record.cls, msgspec.Struct):
+            continue
+        for field in msgspec.structs.fields(record.cls):
+            owned: Owned = []
+            if not (record is own and issubclass(kind, Cohort) and field.name in own.arrays):
+                with contextlib.suppress(Unfit):  # set-up may yet replace it
+                    record.fields[field.name].fix(field.default, owned)
+            if owned or isinstance(field.default, dataclasses.Field):
+                raise ModelError(
+                    f"{record.name}.{field.name} needs a default that is made afresh each time; "
+                    "write tickwork.field(default_factory=lambda: ...)"
+                )
 
 
 def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]) -> dict[str, Any]:
@@ -171,7 +226,12 @@ def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]
     record = fields_of(kind)
     for key in given:
         if key not in record.fields:
-            raise UsageError(f"unknown key '{at}.{key}'; {nearest(key, [*record.fields, *others])}")
+            way_out = nearest(key, [*record.fields, *others])
+            if key in vars(kind) and not any(hasattr(base, key) for base in kind.__bases__):
+                way_out = f"{kind.__name__}.{key} is a field only if it is declared with a type"
+            elif key in ("seed", "ticks"):
+                way_out = f"the run's {key} must stand above the config's first [table]"
+            raise UsageError(f"unknown key '{at}.{key}'; {way_out}")
     for name in record.required:
         if name not in given:
             raise UsageError(f"{at}.{name} is missing, and {kind.__name__} has no default for it")
@@ -238,5 +298,7 @@ def _scalar(key: str, value: object, kind: type) -> Any:
 
 def _table(key: str, value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
+        if isinstance(value, type):
+            raise UsageError(f'{key} must be a table, as in {{"kind": {value.__name__}}}')
         raise UsageError(f"{key} must be a table, not {show(value)}")
     return dict(value)

@@ -8,6 +8,8 @@ from .errors import ModelError
 from .model import HandlerMark, Phase, SystemMark, World
 from .values import Input
 
+_HOOKS = {"born": ("ctx", "ids", "parents"), "died": ("ctx", "ids"), "view": ()}
+
 
 class System(NamedTuple):
     phase: Phase
@@ -28,7 +30,9 @@ class Schedule:
     def __init__(self, world: type[World]) -> None:
         systems: dict[SystemMark, System] = {}
         self.handlers: dict[type, Handler] = {}
-        for hook in ("born", "died", "view"):
+        expect(world.setup, "ctx")
+        for hook, takes in _HOOKS.items():
+            expect(getattr(world, hook), *takes)
             if inspect.iscoroutinefunction(getattr(world, hook)):
                 raise ModelError(
                     f"{world.__name__}.{hook} cannot be async; await effects in a system"
@@ -46,9 +50,26 @@ class Schedule:
                         "change one's name or priority"
                     )
                 else:
-                    _expect(method, "ctx")
+                    expect(method, "ctx")
                     systems[mark] = System(mark.phase, mark.priority, mark.name, method)
         self.systems = [systems[mark] for mark in sorted(systems)]
+        self._refuse_idle_step(world)
+
+    def _refuse_idle_step(self, world: type[World]) -> None:
+        """Mesa calls a model's `step` by its name. Here the world would silently stand still."""
+        step = getattr(world, "step", None)
+        if (
+            inspect.isfunction(step)
+            and set(inspect.signature(step).parameters) <= {"self", "ctx"}
+            and not any(
+                system.method is step or "step" in inspect.unwrap(system.method).__code__.co_names
+                for system in self.systems
+            )
+        ):
+            raise ModelError(
+                f"no system calls {world.__name__}.step, so it would never run; "
+                "mark it with @system(Phase.WORLD), and have it take (self, ctx)"
+            )
 
     def _add_handler(self, mark: HandlerMark, method: Callable[..., Any]) -> None:
         kind = mark.kind
@@ -72,12 +93,14 @@ class Schedule:
             if mark.batch
             else ["actor", "intent"]
         )
-        _expect(method, "ctx", *takes)
+        expect(method, "ctx", *takes)
         self.handlers[kind] = Handler(mark.priority, kind.__name__, kind, mark.batch, method)
 
 
-def _expect(method: Callable[..., Any], *names: str) -> None:
+def expect(method: Callable[..., Any], *names: str) -> None:
     try:
         inspect.signature(method).bind("self", *names)
     except TypeError:
-        raise ModelError(f"{method.__qualname__} must take (self, {', '.join(names)})") from None
+        raise ModelError(
+            f"{method.__qualname__} must take ({', '.join(['self', *names])})"
+        ) from None

@@ -30,7 +30,7 @@ class Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
-            env=environment(number, variations) | {wire.IN_CHILD: "1"},
+            env=environment(number, variations),
         )
         self._answers: queue.SimpleQueue[Answer | None] = queue.SimpleQueue()
         self._listener = threading.Thread(target=self._listen, daemon=True)
@@ -49,6 +49,7 @@ class Process:
                 f"the child with {self.name} has been silent for {PATIENCE_SECONDS} s"
             ) from None
         if answer is None:
+            self._answers.put(None)  # for whoever asks next
             status = self._process.wait()
             self._log.seek(0)
             last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]

@@ -3,6 +3,7 @@
 import re
 
 from ...runtime import snapshots
+from ...runtime.advice import UNDECLARED
 from ...runtime.colony import Colony
 from ...runtime.errors import RAW_AWAIT, Breach, RunFailed
 from ...runtime.guard import Rule
@@ -27,7 +28,7 @@ _REFUSALS = {
     "it wrote to ": WRITE,
     " shares a ": MEANING[Variation.BACKWARDS],
     " is not declared": MEANING[Variation.RESTORED],
-    "state lives in fields": MEANING[Variation.RESTORED],
+    UNDECLARED: MEANING[Variation.RESTORED],
     RAW_AWAIT: Rule("raw I/O", "put it in a function marked @effect"),
 }
 

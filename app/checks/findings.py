@@ -26,6 +26,7 @@ class Cause(msgspec.Struct, frozen=True):
 
     @classmethod
     def at(cls, rule: Rule, detail: str, file: str, line: int | None, **more: int | None) -> Self:
+        linecache.checkcache(file)  # a notebook or a test checks again after an edit
         path, code = Path(file), linecache.getline(file, line or 0).strip()
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
         return cls(rule.cause, rule.remedy, detail, str(shown), line, code, **more)

@@ -5,7 +5,6 @@ effect is spent on the ticks after it.
 """
 
 import contextlib
-import os
 import tempfile
 from pathlib import Path
 from types import FrameType
@@ -14,7 +13,6 @@ from typing import TYPE_CHECKING
 from ...runtime import guard
 from ...runtime.errors import RunFailed
 from ...runtime.scenario import whole_number
-from ...traces.errors import UsageError
 from ..calls import Progress
 from ..config import Config, Loaded, Overrides, PathLike, load, parse_overrides
 from ..live import Run
@@ -45,8 +43,6 @@ def check(
 
     It runs seeds 0 to `seeds` - 1, or else the config's own seed.
     """
-    if wire.IN_CHILD in os.environ:
-        raise UsageError('it starts a check on import; put that under `if __name__ == "__main__":`')
     whole_number("processes", processes, 1, MAX_PROCESSES)
     overrides = parse_overrides(set)
     scenario = load(config, None, ticks, overrides, code).scenario

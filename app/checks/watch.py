@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime import guard
-from ...runtime.guard import CLOCK, ENTROPY, Rule
+from ...runtime.guard import CLOCK, ENTROPY, UNSEEDED, Rule
 from . import nudge, rewrite
 from .findings import Cause
 
@@ -30,7 +30,6 @@ SET_ORDER = Rule("set order", "walk sorted(...) of it, or use a dict with None f
 TIES = Rule("an unstable sort with ties", 'pass kind="stable"')
 HASH = Rule("Python's hash", "use tickwork.stable_hash")
 ADDRESS = Rule("an address in memory", "use ctx.id, or a counter in a field")
-UNSEEDED = Rule("an unseeded generator", "draw from ctx.rng")
 PROCESS = Rule("the process's own identity", "pass it in as a setting, or read it in an @effect")
 
 #: Years, days, hours, minutes and seconds, so that a clock of any coarseness moves.
@@ -197,8 +196,7 @@ class Watch:
 
     def _generator(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:
         if all(seed is None for seed in (*args, *kwargs.values())):
-            # Python's may yet be given a seed, by its method.
-            self._note(UNSEEDED, f"{real.__name__}()", breach=real is np.random.default_rng)
+            self._note(UNSEEDED, f"{real.__name__}()")  # no breach: its method may yet seed it
         return real(*args, **kwargs)
 
     def _entropy(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:

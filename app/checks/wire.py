@@ -8,9 +8,6 @@ from ...traces.records import Snapshot, TickRecord
 from .findings import Cause
 from .variations import Variation
 
-#: Set in a child, where a script that lacks a main guard would otherwise start children for ever.
-IN_CHILD = "TICKWORK_CHECK_CHILD"
-
 
 class Prepare(msgspec.Struct, tag=True):
     """Load the model."""

@@ -29,7 +29,8 @@ Upgrade = Annotated[
 @app.command()
 def run(
     config: Annotated[
-        str, typer.Argument(help="A TOML file, a bundled name, or a trace to repeat.")
+        str,
+        typer.Argument(metavar="CONFIG", help="A TOML file, a bundled name, or a trace to repeat."),
     ] = "colony",
     seed: Annotated[int | None, typer.Option(metavar="N", help="In place of the config's.")] = None,
     ticks: Ticks = None,

@@ -10,7 +10,9 @@ from ..output import Code, Json, Sets, Ticks, progress_bar, say, say_json, say_t
 
 @app.command()
 def check(
-    config: Annotated[str, typer.Argument(help="A TOML file or a bundled name.")] = "colony",
+    config: Annotated[
+        str, typer.Argument(metavar="CONFIG", help="A TOML file or a bundled name.")
+    ] = "colony",
     seeds: Annotated[
         int | None, typer.Option(metavar="N", help="Seeds 0 to N-1, in place of the config's.")
     ] = None,

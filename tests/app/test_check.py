@@ -6,6 +6,8 @@ import pytest
 
 import tickwork
 from tickwork import Agent, Leak, RunFailed, UsageError, check, effect
+from tickwork.app.checks import children
+from tickwork.app.config import load
 from tickwork.testing import assert_deterministic
 
 
@@ -91,8 +93,8 @@ def test_the_helper_fails_with_the_report_of_an_effect_that_differs(folder):
 
 
 def test_a_fault_of_the_model_is_not_called_a_leak(folder):
-    edit("self.grass += self.regrowth", "self.grass //= 0")
-    with pytest.raises(RunFailed, match="ZeroDivisionError"):
+    edit("self.grass += self.regrowth", "self.grass += ctx.tik")
+    with pytest.raises(RunFailed, match="did you mean 'tick'"):
         check("commons.toml", processes=2)
 
 
@@ -101,6 +103,14 @@ def test_a_child_that_dies_is_reported(folder):
     edit("self.grass += self.regrowth", dies, "import os, sys\n")
     with pytest.raises(RunFailed, match=r"vector paths off.* status 1: no memory"):
         check("commons.toml", processes=2)
+
+
+def test_a_dead_child_answers_each_later_question_at_once(folder):
+    with children.started(load("commons.toml").scenario, 2) as (child, _):
+        child.close()
+        for _ in range(2):
+            with pytest.raises(RunFailed, match="ended with status"):
+                child.hear()
 
 
 def test_what_cannot_be_checked_is_refused(folder):

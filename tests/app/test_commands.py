@@ -38,6 +38,19 @@ def test_every_command_gives_the_tick_and_the_digest_as_json(cli):
     assert tickwork.replay("a", to=20).digest == ran["digest"]
 
 
+def test_a_summary_stands_for_its_trace(folder):
+    ran = tickwork.run("commons.toml", ticks=3)
+    assert tickwork.replay(ran).digest == tickwork.run(ran).digest == ran.digest
+    assert tickwork.resume(ran, ticks=4).tick == tickwork.show(ran, 4).tick == 4
+
+
+def test_a_model_that_exits_is_a_failed_run_with_a_sound_trace(cli, folder):
+    model = folder / "commons.py"
+    model.write_text(model.read_text().replace("self.eaten += ", "raise SystemExit(0)  # "))
+    assert "ctx.end" in cli.json("run", "commons.toml", "--out", "a", status=1)["error"]
+    assert tickwork.verify("a").tick == 1
+
+
 def test_what_a_model_prints_stays_out_of_the_json(cli, folder):
     model = folder / "commons.py"
     model.write_text(model.read_text() + "\nprint('loading')\n")
@@ -49,6 +62,7 @@ def test_what_a_model_prints_stays_out_of_the_json(cli, folder):
     [
         (["run", "commons.toml", "--set", "world.regrowt=1"], 2, "did you mean 'regrowth'"),
         (["run", "--ticks", "many"], 2, "--ticks"),
+        (["show", "a"], 2, "see tickwork show --help"),
         (["info", "commons.toml"], 2, "not a Tickwork trace"),
         (["run", "commons.toml", "--set", "agents.0.appetite=0"], 1, "tick 1, agent 0 (Goat)"),
     ],

@@ -8,6 +8,10 @@ from tickwork.app.config import parse_overrides
     ("override", "message"),
     [
         ("sede=1", "unknown key 'sede'; did you mean 'seed'"),
+        ("steps=1", "a run's length is 'ticks'"),
+        ("regrowth=1", r"a field of the world is world\.regrowth"),
+        ("config=commons.toml", "`tickwork sweep` takes"),
+        ("agents.0.seed=1", "above the config's first"),
         ("agents.0.cuont=1", "unknown key 'agents.0.cuont'; did you mean 'count'"),
         ("systems.regro=false", "did you mean 'regrow'"),
         ("systems.regrow=no", "systems.regrow must be bool, not str 'no'"),
@@ -47,6 +51,8 @@ def test_a_config_saved_by_notepad_runs_the_same(folder):
     [
         ("seed = 1".encode("utf-16"), "save it as UTF-8"),
         (b"seed = \n", "not valid TOML.*line 1"),
+        ("\nseed =\xa01".encode(), r"line 2.*where it has '\\xa0'"),
+        (b"[systems]\r\nregrow = False", "where it has 'False'"),
         (b"seed = " + b"[" * 5000, "nests too deep|not valid TOML"),
         (b"", "has no world and no agents"),
     ],
@@ -69,6 +75,19 @@ def test_a_kind_refuses_a_setting_out_of_range_at_the_start_and_in_mid_run(start
         start(tickwork.World, {"kind": Dice, "sides": 1})
     with pytest.raises(tickwork.UsageError, match=r"agents\.0\.sides must be 2 or more"):
         start(tickwork.World, (Dice, 1)).set("agents.0.sides", 0)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("commons.py", 'as in kind = "commons.py:Class"'),
+        (tickwork.World, "a config is a path or a dict"),
+        ({"world": tickwork.World}, 'as in {"kind": World}'),
+    ],
+)
+def test_a_model_in_place_of_its_config_says_how_to_name_it(folder, config, message):
+    with pytest.raises(tickwork.UsageError, match=message):
+        tickwork.run(config)
 
 
 def test_a_missing_file_suggests_the_nearest(folder):

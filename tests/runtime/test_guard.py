@@ -69,6 +69,8 @@ def model(folder, line):
                 "draw()",
                 "np.random.normal()",
                 "rand(2)",
+                "np.random.default_rng()",
+                "np.random.default_rng(seed=None)",
                 "uuid.uuid4()",
                 "os.urandom(1)",
             )
@@ -101,6 +103,7 @@ def test_a_name_bound_in_another_file_of_the_model_is_caught(folder):
     [
         "random.Random(5).choice([1, 2])",
         "np.random.default_rng(5).integers(3)",
+        "np.random.default_rng(seed=0).integers(3)",
         "time.strftime('%H', time.gmtime(0))",
         "assert isinstance(dt.datetime(2020, 1, 1), datetime)",
         "assert type(datetime.fromisoformat('2020-01-01')) is dt.datetime",
