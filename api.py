@@ -5,26 +5,26 @@ from msgspec import field
 from .app.calls import info, reopen, replay, resume, run, start, verify
 from .app.checks.findings import Checked, Leak
 from .app.checks.lockstep import check
-from .app.compaction import Compacted, compact
+from .app.compaction import compact
 from .app.environment import parallel_env
-from .app.experiments.receipts import Altered, GateLog, gate_log
-from .app.experiments.reproduction import Reproduction, reproduce
+from .app.experiments.receipts import Altered, gate_log
+from .app.experiments.reproduction import reproduce
 from .app.experiments.sweeps import SweepInterrupted, sweep
-from .app.experiments.table import Sweep
-from .app.export import Export, export, tables
+from .app.export import export, tables
 from .app.live import Publisher, Run
 from .app.service.follow import follow
 from .app.service.serve import serve, view
-from .app.summary import Info, Interrupted, Replayed, Summary
+from .app.summary import Interrupted, Summary
 from .app.timeline.causes import Cause
 from .app.timeline.compare import diff
 from .app.timeline.comparison import Comparison
 from .app.timeline.fork import fork, rewind
 from .app.timeline.scenes import AgentScene, WorldScene
 from .app.timeline.travel import Timeline, show, why
-from .app.viewer.film import Film, film
+from .app.viewer.film import film
 from .runtime import maths
 from .runtime.arrays import Bools, Floats, Ints
+from .runtime.channels import Act, Endowment, Ports
 from .runtime.cohort_context import CohortContext, CohortSetup
 from .runtime.context import Context, Setup
 from .runtime.effects import effect
@@ -35,7 +35,6 @@ from .runtime.log import Log
 from .runtime.migrations import Old
 from .runtime.model import Agent, Cohort, Phase, World, column, handles, system
 from .runtime.options import Fact, FellBack, News, Option, Situation
-from .runtime.oracle import Oracle
 from .runtime.outside import site
 from .runtime.recall import similarity, top_k
 from .runtime.resolver import Batch
@@ -49,11 +48,11 @@ from .runtime.streams import Streams
 from .runtime.system_context import SystemContext
 from .runtime.tasks import gather
 from .runtime.values import Input, Intent, Mail, Message, Outcome, Rejected, Reply, Value
-from .traces.diff import Difference
 from .traces.errors import Damaged, TickworkError, UsageError
 from .traces.reader import Trace
 
 __all__ = [
+    "Act",
     "Agent",
     "AgentScene",
     "Altered",
@@ -66,21 +65,16 @@ __all__ = [
     "Cohort",
     "CohortContext",
     "CohortSetup",
-    "Compacted",
     "Comparison",
     "Context",
     "Damaged",
-    "Difference",
     "Diverged",
     "EffectFailed",
-    "Export",
+    "Endowment",
     "Fact",
     "FellBack",
-    "Film",
     "Floats",
-    "GateLog",
     "Grid",
-    "Info",
     "Input",
     "Intent",
     "Interrupted",
@@ -97,16 +91,14 @@ __all__ = [
     "News",
     "Old",
     "Option",
-    "Oracle",
     "Outcome",
     "Pause",
     "Phase",
     "Plane",
+    "Ports",
     "Publisher",
     "Rejected",
-    "Replayed",
     "Reply",
-    "Reproduction",
     "Rng",
     "Run",
     "RunFailed",
@@ -115,7 +107,6 @@ __all__ = [
     "Sketch",
     "Streams",
     "Summary",
-    "Sweep",
     "SweepInterrupted",
     "SystemContext",
     "TickworkError",
