@@ -25,7 +25,6 @@ _SOURCE = ("traces", "runtime", "agents", "world")
 
 def describe(scenario: Scenario) -> Provenance:
     loader, config = scenario.loader, scenario.resolved()
-    kinds = [scenario.world, *(entry.kind for entry in scenario.entries)]
     commit, dirty = commit_of(loader.folder if loader.files else _PACKAGE, loader.files)
     return Provenance(
         format=FORMAT,
@@ -42,7 +41,9 @@ def describe(scenario: Scenario) -> Provenance:
             **_library_versions(),
         },
         behaviours={
-            loader.reference(kind): kind.behaviour for kind in kinds if kind.behaviour is not None
+            loader.reference(kind): kind.behaviour
+            for kind in scenario.kinds
+            if kind.behaviour is not None
         },
         commit=commit,
         dirty=dirty,

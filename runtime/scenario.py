@@ -17,7 +17,7 @@ from .advice import did_you_mean
 from .codecs import SCALARS, ArrayOf, Owned, Source, Unfit, show
 from .errors import ModelError, nearest
 from .loader import Loader
-from .model import Agent, Cohort, World
+from .model import Agent, Cohort, Kind, World
 from .schedule import Schedule, expect
 from .schema import encoder, fields_of, inner_records
 
@@ -85,6 +85,11 @@ class Scenario:
         limit = self.world.max_founders or MAX_AGENTS
         if (total := sum(entry.count for entry in self.entries)) > limit:
             raise UsageError(f"{total:,} agents is past the limit of {limit:,}")
+
+    @property
+    def kinds(self) -> list[type[Kind]]:
+        """The world's, and then each entry's."""
+        return [self.world, *(entry.kind for entry in self.entries)]
 
     def make_world(self) -> World:
         world: World = fields_of(self.world).load(self.world_fields, Source(fresh=True))

@@ -73,7 +73,7 @@ def started(scenario: Scenario, processes: int) -> Iterator[list[Process]]:
     """Children that have loaded the model, so that no effect is spent if one of them cannot."""
     config, loader = config_of(scenario), scenario.loader
     fence = str(loader.fence) if loader.fence else None
-    modules = [kind.__module__ for kind in _kinds(scenario)]
+    modules = [kind.__module__ for kind in scenario.kinds]
     with contextlib.ExitStack() as stack:
         children = []
         for number, variations in enumerate(share_out(processes)):
@@ -91,13 +91,9 @@ def started(scenario: Scenario, processes: int) -> Iterator[list[Process]]:
 def config_of(scenario: Scenario) -> dict[str, Any]:
     """The config from which a child makes the same scenario."""
     config = scenario.resolved()
-    for table, kind in zip([config["world"], *config["agents"]], _kinds(scenario), strict=True):
+    for table, kind in zip([config["world"], *config["agents"]], scenario.kinds, strict=True):
         table["kind"] = _reachable(table["kind"], kind)
     return config
-
-
-def _kinds(scenario: Scenario) -> list[type]:
-    return [scenario.world, *(entry.kind for entry in scenario.entries)]
 
 
 def _reachable(reference: str, kind: type) -> str:

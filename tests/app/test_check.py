@@ -7,7 +7,9 @@ import pytest
 import tickwork
 from tickwork import Agent, Leak, RunFailed, UsageError, check, effect
 from tickwork.app.checks import children
+from tickwork.app.checks.findings import Cause
 from tickwork.app.config import load
+from tickwork.runtime.guard import CLOCK
 from tickwork.testing import assert_deterministic
 
 
@@ -103,6 +105,12 @@ def test_a_child_that_dies_is_reported(folder):
     edit("self.grass += self.regrowth", dies, "import os, sys\n")
     with pytest.raises(RunFailed, match=r"vector paths off.* status 1: no memory"):
         check("commons.toml", processes=2)
+
+
+def test_a_cause_quotes_the_file_as_it_is_after_an_edit(folder):
+    for code in ("first = 1", "second = 22"):
+        Path("edited.py").write_text(code)
+        assert Cause.at(CLOCK, "", str(folder / "edited.py"), 1).code == code
 
 
 def test_a_dead_child_answers_each_later_question_at_once(folder):
