@@ -161,16 +161,18 @@ def gates(log: Annotated[str, typer.Argument()] = "gates.jsonl", as_json: Json =
 def _tell(done: "Sweep") -> None:
     from ..experiments.job import FINISHED
     from ..experiments.journal import REPORT, TABLE
-    from ..experiments.plan import Cell
+    from ..experiments.plan import label_of, spell_run
     from ..experiments.plots import number
 
     say(f"Finished {done.finished:,} of {len(done.runs):,} runs")
     gated = {finding.gate.metric for finding in done.findings}
     rows = [
         (
-            Cell({}, m.arm, m.settings).label,
+            label_of(m.arm, m.settings),
             m.metric,
-            number(m.mean) + ("" if m.high is None else f" +- {number(m.high - m.mean)}"),
+            number(m.mean)
+            if m.high is None
+            else f"{number(m.mean, m.high - m.mean)} +- {number(m.high - m.mean)}",
         )
         for m in sorted(done.means, key=lambda mean: mean.metric)
         if m.metric in gated or not gated
@@ -181,7 +183,7 @@ def _tell(done: "Sweep") -> None:
     )
     _list(
         [
-            f"{_name(run.seed, Cell({}, run.arm, run.settings).label)}: {run.status}: {run.note}"
+            f"{spell_run(run.seed, label_of(run.arm, run.settings))}: {run.status}: {run.note}"
             for run in done.runs
             if run.status not in FINISHED and run.note
         ]
@@ -196,7 +198,9 @@ def _tell(done: "Sweep") -> None:
 
 
 def _parting(parting: "Parting") -> str:
-    line, same, first = _name(parting.seed, parting.cell), parting.same_to, parting.diverged_at
+    from ..experiments.plan import spell_run
+
+    line, same, first = spell_run(parting.seed, parting.cell), parting.same_to, parting.diverged_at
     if same is not None and first is not None:
         line += (
             f" parts at tick {first}"
@@ -204,10 +208,6 @@ def _parting(parting: "Parting") -> str:
             else f" parts in ticks {same + 1} to {first}"
         )
     return f"{line}: {parting.how}"
-
-
-def _name(seed: int, cell: str) -> str:
-    return f"seed {seed}" + f" of {cell}" * bool(cell)
 
 
 def _list(lines: list[str], most: int = LISTED) -> None:

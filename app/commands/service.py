@@ -113,8 +113,10 @@ def follow(
 
 
 def _announce(link: str, as_json: bool) -> None:
+    from ..service.wire import TOKEN_VARIABLE
+
     if as_json:  # stdout is kept for the one object at the end
-        if os.environ.get("TICKWORK_TOKEN"):  # one that lasts must stay out of the log
+        if os.environ.get(TOKEN_VARIABLE):  # one that lasts must stay out of the log
             link = link.partition("#")[0]
         print(json.dumps({"event": "Viewer", "link": link}), file=sys.stderr, flush=True)
     else:

@@ -18,6 +18,15 @@ JOURNAL, TRACES = "journal.jsonl", "traces"
 TABLE, MEANS, REPORT, RECEIPT = "runs.csv", "means.csv", "report.html", "receipt.json"
 
 
+def write_whole(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.part")
+    try:
+        draft.write_text(text, "utf-8", "backslashreplace", newline="")
+        draft.replace(path)
+    except OSError as error:
+        raise WriteFailed(f"cannot write {path}: {error.strerror}") from error
+
+
 class _Begun(msgspec.Struct, tag="begun"):
     cells: list[str]
     seeds: list[int]

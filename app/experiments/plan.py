@@ -38,7 +38,7 @@ class Cell(msgspec.Struct, omit_defaults=True, dict=True):
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, (self.arm, spell_point(self.settings))))
+        return label_of(self.arm, self.settings)
 
     @functools.cached_property
     def name(self) -> str:
@@ -135,7 +135,7 @@ def plan(
             try:
                 loaded = load(experiment.config, None, experiment.ticks, settings, code)
             except UsageError as error:
-                where = Cell({}, arm, _public(point)).label
+                where = label_of(arm, _public(point))
                 raise UsageError(f"with {where}: {error}" if where else str(error)) from error
             cells.append(_cell(loaded.scenario, arm, _public(point)))
             scenarios.append(loaded.scenario)
@@ -193,6 +193,14 @@ def spell(value: Any, inner: bool = False) -> str:
 
 def spell_point(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={spell(value)}" for key, value in settings.items())
+
+
+def label_of(arm: str, settings: Mapping[str, Any]) -> str:
+    return ", ".join(filter(None, (arm, spell_point(settings))))
+
+
+def spell_run(seed: int, label: str) -> str:
+    return f"seed {seed}" + f" of {label}" * bool(label)
 
 
 def _without(table: dict[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from .intervals import Estimate
 
 WIDTH, HEIGHT = 520, 270
 COLOURS = 8
+MAX_DOTS = 200  # in a row
 _LETTER = 6.4  # the width of an average letter of a label
 _MAX_LABEL = 34
-_MAX_DOTS = 200
 _GOLDEN = 0.618034  # spreads the dots of a row evenly, with no generator
 
 
@@ -29,10 +29,14 @@ class Strip(NamedTuple):
     values: Sequence[float] = ()
 
 
-def number(value: float) -> str:
+def number(value: float, spread: float = 0.0) -> str:
+    """To four digits, or to as many as show a change of `spread`."""
+    digits = 4
+    if 0 < spread < abs(value) < math.inf:
+        digits = min(max(digits, 2 + int(math.log10(abs(value)) - math.log10(spread))), 15)
     if 1000 <= abs(value) < 1e9:
-        return f"{value:,.0f}"
-    return f"{value:.4g}"
+        return f"{value:,.{max(digits - 1 - int(math.log10(abs(value))), 0)}f}"
+    return f"{value:.{digits}g}"
 
 
 class _Axis:
@@ -120,7 +124,7 @@ def strips(
         y, (value, low, high) = 7 + pitch * (place + 0.5), row.estimate
         marks = [
             _dot(x(v), y + min(pitch * 0.6, 34) * (n * _GOLDEN % 1 - 0.5), 2.4, "run")
-            for n, v in enumerate(row.values[:_MAX_DOTS])
+            for n, v in enumerate(row.values[:MAX_DOTS])
         ]
         if low is not None and high is not None:
             marks.append(_line(x(low), y, x(high), y, "interval"))

@@ -16,6 +16,7 @@ from ...traces.errors import TickworkError, UsageError, WriteFailed
 from ...traces.lock import Lock
 from ..config import PathLike
 from .gates import Finding, Verdict
+from .journal import RECEIPT, write_whole
 from .plan import Design
 
 FORMAT = 1
@@ -113,22 +114,13 @@ def issue(receipt: Receipt, path: Path, log: Path) -> Receipt:
 def read(path: Path, entry: int | None = None) -> Receipt:
     """A receipt: from its own file or a sweep's folder, or from a log by its number or the last."""
     if path.suffix != ".jsonl" and entry is None:
-        file = path / "receipt.json" if path.is_dir() else path
+        file = path / RECEIPT if path.is_dir() else path
         return _parse(_bytes(file), str(file))
     receipts = list(_logged(path))
     number = len(receipts) if entry is None else entry
     if not 1 <= number <= len(receipts):
         raise UsageError(f"{path} has {len(receipts)} receipts, and no number {number}")
     return receipts[number - 1]
-
-
-def write_whole(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        draft.write_text(text, "utf-8", "backslashreplace", newline="")
-        draft.replace(path)
-    except OSError as error:
-        raise WriteFailed(f"cannot write {path}: {error.strerror}") from error
 
 
 def _logged(log: Path) -> Iterator[Receipt]:

@@ -11,7 +11,8 @@ from . import intervals, plots
 from .gates import Finding
 from .intervals import Estimate
 from .job import FINISHED, SERIES_POINTS, Result, spaced
-from .plan import Cell, Design, spell_point
+from .journal import MEANS, RECEIPT, TABLE
+from .plan import Cell, Design, label_of, spell_point, spell_run
 from .plots import COLOURS, Curve, Strip, number
 from .receipts import Receipt
 from .table import Mean, Row, Sweep
@@ -70,18 +71,20 @@ def page(design: Design, sweep: Sweep, results: list[Result], receipt: Receipt |
     means: dict[str, dict[int, Mean]] = {gate.metric: {} for gate in design.gates}
     for mean in sweep.means:
         means.setdefault(mean.metric, {})[mean.cell] = mean
-    shown = dict([(name, cells) for name, cells in means.items() if cells][:MAX_METRICS])
+    means = {name: cells for name, cells in means.items() if cells}  # the gates' come first
+    shown = dict(itertools.islice(means.items(), MAX_METRICS))
+    seeds = f"{len(design.seeds):,} seed" + "s" * (len(design.seeds) > 1)
     cells = f" in each of {len(design.cells):,} cells" * (len(design.cells) > 1)
     body = [
         f"<h1>{escape(design.name)} {_badge(sweep.verdict) if sweep.verdict else ''}</h1>",
         f'<p class="soft">{sweep.finished:,} of {len(sweep.runs):,} runs finished: '
-        f"{len(design.seeds):,} seeds{cells}. Means are over finished runs, and their bars and "
+        f"{seeds}{cells}. Means are over finished runs, and their bars and "
         "bands are 95% intervals (Student's t).</p>",
         _gates(sweep.findings),
-        _unfinished(design, sweep),
+        _unfinished(sweep),
         _summary(design, finished, shown),
         *(_metric(design, finished, name, cells) for name, cells in shown.items()),
-        _more(len(means) - MAX_METRICS, "metrics", "means.csv"),
+        _more(len(means) - MAX_METRICS, "metrics", MEANS),
         _provenance(design, sweep, receipt),
     ]
     return (
@@ -102,46 +105,51 @@ def _gates(findings: list[Finding]) -> str:
             lines.append(f"<p>{_badge(finding.verdict)} {escape(str(finding))}.</p>")
             if finding.estimate is not None:
                 estimate = Estimate(finding.estimate, finding.low, finding.high)
-                rows.append(Strip(_point(finding.settings), 0, estimate))
+                rows.append(Strip(spell_point(_brief(finding.settings)), 0, estimate))
         plot = plots.strips(gate.quantity, rows, (gate.at_least, gate.at_most)) if rows else ""
         parts.append(f"<div>{''.join(lines)}</div><div>{plot}</div>")
-    more = _more(len(findings) - MAX_STRIPS, "findings", "receipt.json")
+    more = _more(len(findings) - MAX_STRIPS, "findings", RECEIPT)
     return _section("Gates", f'<div class="pair">{"".join(parts)}</div>{more}') if parts else ""
 
 
-def _unfinished(design: Design, sweep: Sweep) -> str:
+def _unfinished(sweep: Sweep) -> str:
     causes: dict[tuple[str, str], list[Row]] = {}
     for run in sweep.runs:
         if run.status not in FINISHED:
             causes.setdefault((run.status, run.note), []).append(run)
     rows = [
-        map(escape, (status, f"{len(runs):,}", why, _first_of(design, runs)))
+        map(escape, (status, f"{len(runs):,}", why, _name(runs[0])))
         for (status, why), runs in list(causes.items())[:MAX_STRIPS]
     ]
     listed = _table(["status", "runs", "why", "the first"], rows)
-    more = _more(len(causes) - len(rows), "causes", "runs.csv")
+    more = _more(len(causes) - len(rows), "causes", TABLE)
     return _section("Not finished", listed + more) if causes else ""
 
 
-def _first_of(design: Design, runs: list[Row]) -> str:
-    cell = design.cells[runs[0].cell]
-    return f"seed {runs[0].seed}" + f" of {_label(cell)}" * bool(cell.label)
+def _name(run: Row) -> str:
+    return spell_run(run.seed, label_of(run.arm, _brief(run.settings)))
 
 
 def _summary(
     design: Design, finished: list[list[Result]], means: dict[str, dict[int, Mean]]
 ) -> str:
-    def entry(mean: Mean | None) -> str:
-        if mean is None or mean.low is None or mean.high is None or mean.low == mean.high:
-            return number(mean.mean) if mean else ""
-        return f"{number(mean.mean)}<small>{number(mean.low)} to {number(mean.high)}</small>"
-
-    rows = [
-        [escape(_label(cell)), str(len(finished[n])), *(entry(m.get(n)) for m in means.values())]
-        for n, cell in enumerate(design.cells[:MAX_LISTED])
-    ]
-    more = _more(len(design.cells) - MAX_LISTED, "cells", "means.csv")
+    rows = []
+    for n, cell in enumerate(design.cells[:MAX_LISTED]):
+        runs = len(finished[n])
+        entries = (_entry(cells[n], runs) if n in cells else "" for cells in means.values())
+        rows.append([escape(_label(cell)), f"{runs:,}", *entries])
+    more = _more(len(design.cells) - MAX_LISTED, "cells", MEANS)
     return _section("Last values", _table(["cell", "runs", *means], rows) + more)
+
+
+def _entry(mean: Mean, runs: int) -> str:
+    spread, notes = 0.0, []
+    if mean.low is not None and mean.high is not None and mean.low < mean.high:
+        spread = mean.high - mean.mean
+        notes.append(f"{number(mean.low, spread)} to {number(mean.high, spread)}")
+    if mean.runs < runs:
+        notes.append(f"recorded by {mean.runs:,} of the runs")
+    return number(mean.mean, spread) + "".join(f"<small>{note}</small>" for note in notes)
 
 
 def _metric(design: Design, finished: list[list[Result]], name: str, means: dict[int, Mean]) -> str:
@@ -158,7 +166,8 @@ def _metric(design: Design, finished: list[list[Result]], name: str, means: dict
     responses = [_response(design, name, means, key) for key in design.cells[0].settings]
     responses = list(filter(None, responses))
     height = 2.3 * plots.HEIGHT if len(responses) == 1 else plots.HEIGHT
-    caption = "Last value; a dot is a run" + _first(len(rows), len(means), "cells")
+    dots = _first(plots.MAX_DOTS, max(len(row.values) for row in rows), "runs")
+    caption = f"Last value{_first(len(rows), len(means), 'cells')}; a dot is a run{dots}"
     figures = [_figure(caption, plots.strips(f"{name}: last values", rows, height=height))]
     spread = [list(means)[at] for at in spaced(len(means) - 1, COLOURS - 1)]
     lines = [
@@ -189,7 +198,7 @@ def _response(design: Design, name: str, means: dict[int, Mean], key: str) -> st
     groups: dict[str, list[tuple[float, Estimate]]] = {}
     for mean in sorted(means.values(), key=lambda mean: mean.settings[key]):
         others = {other: value for other, value in mean.settings.items() if other != key}
-        label = ", ".join(filter(None, (mean.arm, _point(others))))
+        label = label_of(mean.arm, _brief(others))
         groups.setdefault(label, []).append((mean.settings[key], _estimate(mean)))
     lines = [Curve(*pair) for pair in enumerate(groups.values())][:COLOURS]
     plot = plots.curves(f"{name} against {key}", key, lines, dotted=True)
@@ -217,13 +226,13 @@ def _estimate(mean: Mean) -> Estimate:
 
 
 def _label(cell: Cell) -> str:
-    return ", ".join(filter(None, (cell.arm, _point(cell.settings)))) or "all runs"
+    return label_of(cell.arm, _brief(cell.settings)) or "all runs"
 
 
-def _point(settings: dict[str, Any]) -> str:
+def _brief(settings: dict[str, Any]) -> dict[str, Any]:
     """With each key cut to its last word, if that is enough to tell them apart."""
     brief = {key.rpartition(".")[2]: value for key, value in settings.items()}
-    return spell_point(brief if len(brief) == len(settings) else settings)
+    return brief if len(brief) == len(settings) else settings
 
 
 def _first(shown: int, count: int, what: str) -> str:

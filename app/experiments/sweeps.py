@@ -150,14 +150,14 @@ def _conclude(plan: Plan, journal: Journal, log: Path) -> Sweep:
         means=table.means_of(design, rows),
         runs=rows,
     )
-    receipts.write_whole(folder / files.TABLE, table.to_csv(done.rows()))
-    receipts.write_whole(folder / files.MEANS, table.to_csv(table.mean_rows(done.means)))
+    files.write_whole(folder / files.TABLE, table.to_csv(done.rows()))
+    files.write_whole(folder / files.MEANS, table.to_csv(table.mean_rows(done.means)))
     receipt = None
     if design.gates:
         done.receipt = folder / files.RECEIPT
         receipt = receipts.issue(receipt_of(plan, journal), done.receipt, log)
         done.verdict, done.findings = receipt.verdict, receipt.findings
-    receipts.write_whole(folder / files.REPORT, report.page(design, done, results, receipt))
+    files.write_whole(folder / files.REPORT, report.page(design, done, results, receipt))
     return done
 
 

@@ -130,7 +130,7 @@ class Driver:
             if not future.done():
                 future.set_exception(Busy("the service is stopping"))
 
-    # These four run on the loop's thread, through `request`.
+    # These run on the loop's thread, through `request`.
 
     def pause(self, paused: bool) -> Status:
         while paused and self._stepping:

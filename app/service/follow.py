@@ -24,7 +24,7 @@ from ..calls import deferred_interrupt
 from ..config import PathLike
 from ..provenance import changed_code, loader_for
 from ..recompute import disagreement, redo
-from .wire import Beginning, Entered, Progress
+from .wire import TOKEN_VARIABLE, Beginning, Entered, Progress
 
 T = TypeVar("T")
 
@@ -116,9 +116,8 @@ class _Service:
             raise UsageError(
                 "give the link that `tickwork serve` printed, which starts with http://"
             )
-        token = urllib.parse.parse_qs(self._parts.fragment).get(
-            "token", [os.environ.get("TICKWORK_TOKEN", "")]
-        )[0]
+        in_link = urllib.parse.parse_qs(self._parts.fragment).get("token")
+        token = in_link[0] if in_link else os.environ.get(TOKEN_VARIABLE, "")
         self._headers = {"authorization": f"Bearer {urllib.parse.quote(token)}"}
 
     def get(self, what: str, kind: type[T]) -> T:
@@ -154,7 +153,7 @@ class _Service:
     def _decode(self, status: int, body: bytes, kind: type[T]) -> T:
         if status == 401:
             raise UsageError(
-                "the service refused the token; give its whole link, or set TICKWORK_TOKEN"
+                f"the service refused the token; give its whole link, or set {TOKEN_VARIABLE}"
             )
         try:
             if status != 200:

@@ -29,7 +29,7 @@ REPORT_SECONDS = 3600
 class Health:
     def __init__(self, driver: Driver, stall_seconds: float) -> None:
         self._driver, self._stall_seconds = driver, stall_seconds
-        self._reported_stall: float | None = None
+        self._reported: tuple[float | None, float] = None, 0.0  # a tick's start, and its age then
         self._samples: collections.deque[tuple[float, int]] = collections.deque(
             maxlen=REPORT_SECONDS // SAMPLE_SECONDS
         )
@@ -72,8 +72,10 @@ class Health:
     def look(self) -> None:
         """Call it often."""
         driver, now = self._driver, time.monotonic()
-        if self.stalled() and self._reported_stall != (began := driver.tick_began):
-            self._reported_stall = began
+        began, age = driver.tick_began, self.tick_seconds()
+        # Again whenever its age has doubled, since a slow tick may hang later and elsewhere.
+        if self.stalled() and (began != self._reported[0] or age > 2 * self._reported[1]):
+            self._reported = began, age
             log.error(
                 "The tick has stalled",
                 extra={"tick": driver.status().tick + 1, "stuck": stuck(driver.thread)},
@@ -105,7 +107,8 @@ def _stored_bytes(path: Path) -> int:
 
 def stuck(thread: int) -> str:
     """Who holds up the tick, read from the stack of the thread that runs it."""
-    frame, place = sys._current_frames().get(thread), ""
+    frame = sys._current_frames().get(thread)
+    innermost: dict[Path, str] = {}  # by folder, so as to name the model's line and no library's
     for caller, line in traceback.walk_stack(frame) if frame else ():
         names = caller.f_locals
         if caller.f_code is Moment.perform.__code__:
@@ -115,7 +118,8 @@ def stuck(thread: int) -> str:
                 for e in waiting
             ]
             return ", ".join(callers[:10]) + f", and {len(callers) - 10} more" * (len(callers) > 10)
-        place = place or f"{Path(caller.f_code.co_filename).name}, line {line}"
+        file = Path(caller.f_code.co_filename)
+        place = innermost.setdefault(file.parent, f"{file.name}, line {line}")
         ctx, members = names.get("ctx"), names.get("members")
         if isinstance(ctx, Context):
             return f"agent {ctx.id} ({place})"
@@ -123,4 +127,4 @@ def stuck(thread: int) -> str:
             return f"{ctx._source} ({place})"
         if isinstance(members, Members):
             return f"{members.owner} ({place})"
-    return place
+    return next(iter(innermost.values()), "")

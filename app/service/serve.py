@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -66,6 +67,8 @@ def serve(
 
     if rate is not None and not 0 < rate <= MAX_RATE:
         raise UsageError(f"the rate must be above 0 and at most {MAX_RATE:,} ticks a second")
+    if not stall_seconds > 0:
+        raise UsageError(f"--stall must be above 0 seconds, not {stall_seconds}")
     if ticks is not None:
         whole_number("ticks", ticks, 0, MAX_TICKS)
     limit = None if max_size is None else parse_size(max_size)
@@ -163,7 +166,7 @@ def _watching(health: "Health") -> Iterator[None]:
         while not over.wait(0.25):
             try:
                 health.look()
-            except (OSError, TickworkError) as error:
+            except (OSError, sqlite3.Error, TickworkError) as error:
                 log.warning("The trace could not be measured", extra={"error": str(error)})
                 over.wait(60)
 

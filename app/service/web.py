@@ -22,8 +22,8 @@ from .branches import Branches
 from .desk import Conflict
 from .driver import Busy
 from .gate import Gate
+from .wire import TOKEN_VARIABLE
 
-TOKEN_VARIABLE = "TICKWORK_TOKEN"
 MIN_TOKEN_LENGTH = 16
 MAX_CONNECTIONS = 2048
 

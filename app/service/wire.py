@@ -1,9 +1,11 @@
-"""What a service sends to a peer that follows it."""
+"""What a service and a peer that follows it agree on."""
 
 import msgspec
 
 from ...traces.encoding import pack
 from ...traces.records import Digests, Epoch, Provenance, Snapshot, digest
+
+TOKEN_VARIABLE = "TICKWORK_TOKEN"
 
 
 def mark(epoch: Epoch) -> bytes:
