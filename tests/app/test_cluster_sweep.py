@@ -168,7 +168,8 @@ def test_a_cluster_that_loses_its_workers_or_its_scheduler_ends_the_sweep(dask, 
     def end(nodes):
         return lambda done, total: [node.close() for node in nodes]
 
-    given = {"seeds": 50, "cluster": dask.address, "out": "s"}
+    hung = {"world.trouble": "hang", "world.mark": str(folder)}  # so that no run gets in first
+    given = {"seeds": 50, "set": hung, "cluster": dask.address, "out": "s"}
     with pytest.raises(cluster.ClusterLost, match="has had no workers"):
         sweep("lab.toml", wait=0, progress=end(dask.workers), **given)
     assert Path("s/runs.csv").read_text().count("pending") == 50

@@ -34,7 +34,9 @@ def wait_for(condition):
 
 
 @pytest.fixture
-def bank(served):
+def bank(served, monkeypatch):
+    """The clock brings on no snapshot, so the tick at which a peer joins is known."""
+    monkeypatch.setattr("tickwork.app.snapshotting.SNAPSHOT_MIN_SECONDS", 1e9)
     return lambda **options: served(
         tickwork.serve, "bank.toml", **{"out": "a.trace", "rate": 200} | options
     )
@@ -100,6 +102,12 @@ def test_requests_past_the_rate_are_refused(bank, monkeypatch):
     monkeypatch.setattr("tickwork.app.service.gate.REQUESTS_PER_SECOND", 0.001)
     service = bank(paused=True)
     assert [service.http.get("/api/status").status_code for _ in range(5)] == [200] * 3 + [429] * 2
+
+
+@pytest.mark.parametrize("option", ["rate", "stall_seconds"])
+def test_a_pace_that_makes_no_sense_is_refused(bank, option):
+    with pytest.raises(tickwork.UsageError, match="must be above 0"):
+        bank(**{option: -1})
 
 
 def test_a_port_in_use_is_refused_before_a_trace_is_made(folder):
@@ -243,13 +251,14 @@ def test_a_finished_trace_can_be_read_forked_and_compared(served):
     ("in_effect", "stuck"), [(False, "agent 1 (bank.py, line"), (True, "agent 1 awaits queue_up")]
 )
 def test_a_stalled_tick_fails_the_health_check_and_the_log_names_the_agent(
-    bank, folder, caplog, in_effect, stuck
+    bank, folder, caplog, monkeypatch, in_effect, stuck
 ):
-    service = bank(stall_seconds=0.5)
+    monkeypatch.setattr("tickwork.app.service.driver.FLUSH_WAIT_SECONDS", 0.01)
+    service = bank(stall_seconds=0.05)
     service.post("actions", action={"$": "Hang", "in_effect": in_effect}, to=1)
     try:
         wait_for(lambda: any(stuck in getattr(record, "stuck", "") for record in caplog.records))
-        assert service.http.get("/healthz").status_code == 503
+        wait_for(lambda: service.http.get("/healthz").status_code == 503)
         assert service.get("state", tick=1)["tick"] == 1
     finally:
         (folder / "release").touch()
@@ -263,9 +272,10 @@ def test_a_viewer_that_stops_reading_misses_events_and_holds_nothing_up(bank):
         service.http.stream("GET", "/api/stream") as read,
     ):
         lines = (line for line in read.iter_lines() if line.startswith("data: "))
-        ticks = [json.loads(line[6:])["status"]["tick"] for line in itertools.islice(lines, 5)]
-    assert ticks == sorted(ticks)
-    assert ticks[-1] - ticks[0] > 5
+        ticks = (json.loads(line[6:])["status"]["tick"] for line in itertools.islice(lines, 999))
+        gaps = (later - earlier for earlier, later in itertools.pairwise(ticks))
+        for _ in range(3):
+            assert next(gap for gap in gaps if gap not in (0, 1)) > 1
 
 
 def test_a_peer_follows_inputs_and_rewinds_and_names_the_tick_where_it_parts(bank, folder):
@@ -297,7 +307,7 @@ def test_a_peer_follows_inputs_and_rewinds_and_names_the_tick_where_it_parts(ban
         tickwork.follow(service.url)
 
 
-def test_nothing_acknowledged_is_lost_to_kills_and_sigterm_exits_0(cli):
+def test_nothing_acknowledged_is_lost_to_kills_and_sigterm_exits_0(cli, bank):
     moments, keys, acknowledged = random.Random(3), itertools.count(), set()
 
     def play(link, key):
@@ -329,7 +339,13 @@ def test_nothing_acknowledged_is_lost_to_kills_and_sigterm_exits_0(cli):
             err = process.communicate(timeout=60)[1]
         unsure = [player.result() for player in playing]
     assert process.returncode == 0, err
-    assert [json.loads(line)["event"] for line in err.splitlines()] == ["Serving", "Stopped"]
+    logged = [line for line in map(json.loads, err.splitlines()) if "megabytes_a_day" not in line]
+    assert [line["event"] for line in logged] == ["Serving", "Stopped"]
+    service = bank(out="a")
+    for key in unsure:
+        service.post("actions", action=deposit(1), key=str(key))
+        acknowledged.add(key)
+    service.stop()
     with tickwork.Trace("a") as trace:
         applied = [int(a.key) for record in trace.records() for a in record.inputs().admitted]
     assert sorted(applied) == sorted(acknowledged)

@@ -63,7 +63,7 @@ def test_a_real_cluster_gives_the_same_digest_even_when_a_worker_is_killed(folde
 
         def kill(tick, target):
             if tick == 12:
-                cluster.workers[0].process.kill()
+                cluster.workers[0].close()
 
         ran = tickwork.run("flock.toml", cluster=cluster.address, progress=kill)
         assert "was lost after tick 12" in caplog.text

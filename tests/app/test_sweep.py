@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import tickwork
 from tickwork import UsageError, sweep
 from tickwork.app.config import parse_overrides
-from tickwork.app.experiments import intervals, plots
+from tickwork.app.experiments import intervals, plots, pools, sweeps
 from tickwork.app.experiments.experiment import parse_grid
 from tickwork.app.experiments.plan import spell
 
@@ -90,21 +90,19 @@ def test_a_sweep_survives_a_killed_worker_an_interrupt_and_its_own_death(cli, fo
     args = ["sweep", "lab.toml", "--seeds", 1, "--grid", "world.trouble=none,linger,end", "--json"]
     args += ["--set", f"world.mark={mark}", "--workers", 1, "--out", "s"]
 
-    def rerun(victim):
-        worker = lingering(mark)
-        victim(worker).kill()
-        until(lambda: gone(worker))
-        mark.unlink()
-
     first = cli.start(*args)
-    rerun(lambda worker: first)
+    worker = lingering(mark)
+    first.kill()
     first.communicate()
+    until(lambda: gone(worker))
+    mark.unlink()
     (kept,) = Path("s/traces").glob("none*")
     written = kept.stat().st_mtime_ns
 
     second = cli.start(*args)
-    rerun(lambda worker: worker)
-    lingering(mark)
+    worker = lingering(mark)
+    worker.kill()
+    until(lambda: mark.read_text() != str(worker.pid))
     with pytest.raises(UsageError, match="being written by another"):
         sweep("lab.toml", seeds=1, out="s")
     children = psutil.Process(second.pid).children()
@@ -210,6 +208,19 @@ def test_the_report_stands_alone_and_text_stays_text(notebook):
     assert done.means[0].high == pytest.approx(np.mean(sample) + half)
 
 
+def test_the_report_shows_a_narrow_interval_and_how_many_runs_are_behind_a_mean(folder):
+    class Gauge(tickwork.World):
+        def setup(self, ctx):
+            ctx.metric("level", 5000 + ctx.rng.random() / 100)
+            if ctx.rng.chance(0.5):
+                ctx.metric("rare", 1)
+
+    level, rare = sweep({"world": {"kind": Gauge}, "ticks": 0}, seeds=6, out="s").means
+    text = Tags(Path("s/report.html").read_text()).text
+    assert f"{level.low:,.4f} to {level.high:,.4f}" in text
+    assert f"recorded by {rare.runs} of the runs" in text
+
+
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
 def test_any_finite_metrics_can_be_plotted(values):
     estimate = intervals.mean(values)
@@ -277,6 +288,15 @@ def asking(server, **more):
     return {"config": config, "seeds": 2, "grid": {"agents.0.until": [1, 10]}}
 
 
+@pytest.fixture
+def one_worker_here(monkeypatch):
+    """A lone worker is this process, which has the oracle's client loaded already."""
+    monkeypatch.setattr(
+        sweeps, "Processes", lambda n: pools.ThisProcess() if n == 1 else pools.Processes(n)
+    )
+
+
+@pytest.mark.usefixtures("one_worker_here")
 def test_one_budget_covers_the_sweep_with_any_number_of_workers_and_can_be_raised(server, folder):
     def outcome(done):
         return [(run.status, run.tick, run.digest) for run in done.runs]
@@ -293,6 +313,7 @@ def test_one_budget_covers_the_sweep_with_any_number_of_workers_and_can_be_raise
     assert (raised.finished, raised.usage["oracle.calls"], len(server.bodies)) == (4, 22, 7)
 
 
+@pytest.mark.usefixtures("one_worker_here")
 def test_a_budget_of_tokens_is_passed_by_no_more_than_the_calls_under_way(server, folder):
     done = sweep(asking(server, budget_tokens=25) | {"seeds": 10}, workers=1)
     assert done.usage["oracle.prompt_tokens"] + done.usage["oracle.completion_tokens"] == 30
@@ -309,8 +330,10 @@ def test_a_budget_holds_across_a_kill_and_no_password_is_written(server, cli):
     server.delay = lambda body: 60 * (len(server.bodies) == 4)
     first = cli.start(*args)
     until(lambda: len(server.bodies) == 4)
+    workers = psutil.Process(first.pid).children()
     first.kill()
     first.communicate()
+    until(lambda: all(map(gone, workers)))
     done = cli.json(*args, status=1)
     assert len(server.bodies) == done["usage"]["oracle.calls"] == 12
     assert all(headers["authorization"].startswith("Basic") for headers in server.headers)

@@ -65,6 +65,7 @@ def press(page, *keys):
 
 def spot(page, width, height, x, y):
     """Where a point of a map that has not been zoomed is on the screen."""
+    expect(page.locator(".chart").first).to_be_visible()  # which moves the map when it comes
     box = page.locator(".map").first.bounding_box()
     scale = min((box["width"] - 32) / width, (box["height"] - 48) / height)
     return (
