@@ -60,7 +60,8 @@ class Roster:
 
     @functools.cached_property
     def pages(self) -> set[int]:
-        return {id >> PAGE_BITS for id in self.ids}
+        pages = self.id_array >> PAGE_BITS
+        return {*pages[:1].tolist(), *pages[1:][pages[1:] != pages[:-1]].tolist()}
 
     @functools.cached_property
     def by_class(self) -> list[tuple[list[int], list[Any]]]:
@@ -87,7 +88,11 @@ class Actors:
     @property
     def awake(self) -> Roster:
         if self._roster is None:
-            self._roster = Roster(list(map(self._awake.__getitem__, sorted(self._awake))))
+            awake = self._awake
+            if len(awake) == len(self.slots):
+                self._roster = Roster(list(self.slots.values()))
+            else:
+                self._roster = Roster(list(map(awake.__getitem__, sorted(awake))))
         return self._roster
 
     @property
@@ -107,15 +112,17 @@ class Actors:
                 self.subscribers.setdefault(topic, {})[slot.id] = None
         self._everyone = None
 
-    def remove(self, id: int) -> None:
-        slot = self.slots.pop(id)
-        self.set_wake(slot, UNTIL_MAIL)
-        self.holding.pop(id, None)
-        page = self._pages[id >> PAGE_BITS]
-        del page[bisect.bisect_left(page, id, key=_id_of)]
-        for topic in list(slot.extra.topics) if slot.extra else ():
-            self.subscribe(slot, topic, False)
-        self._everyone = None
+    def remove(self, ids: Iterable[int]) -> None:
+        for id in ids:
+            slot = self.slots.pop(id)
+            self.set_wake(slot, UNTIL_MAIL)
+            page = self._pages[id >> PAGE_BITS]
+            del page[bisect.bisect_left(page, id, key=_id_of)]
+            if slot.extra:
+                self.holding.pop(id, None)
+                for topic in list(slot.extra.topics):
+                    self.subscribe(slot, topic, False)
+            self._everyone = None
 
     def replace(self, slot: Slot, agent: object) -> None:
         slot.agent = agent

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..traces.encoding import pack, unpack
-from ..traces.records import WORLD, digest
+from ..traces.records import digest
 from .actors import AWAKE, UNTIL_MAIL, Actors, Roster, Slot
 from .arrays import Ints, Words, locate
 from .catalogue import Catalogue
@@ -39,13 +39,11 @@ class Group:
 
     def fresh_actors(self, count: int) -> list[Any]:
         record = fields_of(self.kind)
-        if any(codec.mutable for codec in record.fields.values()):
+        if record.holds_mutables:
             return [record.load(self.fields, Source(fresh=True)) for _ in range(count)]
-        return (
-            list(map(copy.copy, [record.load(self.fields, Source(fresh=True))] * count))
-            if count
-            else []
-        )
+        if not count:
+            return []
+        return list(map(self.kind.__copy__, [record.load(self.fields, Source(fresh=True))] * count))
 
     def stored(self) -> dict[str, Any]:
         return {
@@ -88,7 +86,8 @@ class Census:
         self.cohorts: dict[int, Members] = {}  # by group
         self.owners = Owners()
         self.nursery = Nursery(0)
-        self.leaving: dict[int, tuple[str, str, int]] = {}  # each one's reason, source and cause
+        self.leaving: dict[int, tuple[str, str]] = {}  # each one's reason, and who gave it
+        self.causes: dict[int, int] = {}  # for those of them whom an agent's intent removed
         self._born_to: dict[int, int] = {}  # in this tick, by the parent's key
         self._born_in = -1
 
@@ -143,7 +142,7 @@ class Census:
         """A copy of an agent about to be spawned, which shares nothing with its maker."""
         record = fields_of(type(agent))
         try:
-            if any(codec.mutable for codec in record.fields.values()):
+            if record.holds_mutables:
                 return record.copy(agent)  # type: ignore[no-any-return]
         except Unfit as error:
             raise Breach(f"in the new {record.name}, field {error}") from None
@@ -161,8 +160,9 @@ class Census:
         if len(ordinals) == 1:
             keys = [derive(derive(parent_keys[0], tick), ordinals[0])]
         else:
+            broods = derive_all(np.fromiter(parent_keys, np.uint64, len(parent_keys)), tick)
             keys = derive_all(
-                derive_all(np.array(parent_keys, np.uint64), tick), np.array(ordinals, np.uint64)
+                broods, np.array(ordinals, np.uint64) if any(ordinals) else 0
             ).tolist()
         first, nursery = self.next_id, self.nursery
         nursery.groups += groups
@@ -231,7 +231,9 @@ class Census:
 
     def check_actors(self, tick: int, rosters: list[Roster]) -> None:
         for roster in rosters:
-            self.owners.release(roster.ids)
+            for ids, agents in roster.by_class:
+                if fields_of(type(agents[0])).holds_mutables:
+                    self.owners.release(ids)
         for roster in rosters:
             self.actors.touch_all(roster)
             for ids, agents in roster.by_class:
@@ -253,5 +255,5 @@ class Census:
             self.actors.set_wake(slot, AWAKE)
             return "restarted"
         self.actors.set_wake(slot, UNTIL_MAIL)
-        self.leaving[slot.id] = "failed", "", WORLD
+        self.leaving[slot.id] = "failed", ""
         return "retired"

@@ -79,7 +79,8 @@ class CohortContext:
         rows, ids, keys = self._pick(where)
         intents = self._table(Intent, kind, columns, rows)
         if len(ids):
-            self._now.intents.setdefault(kind, []).append(Intents(ids, keys, intents))
+            masked = where is None or getattr(where, "dtype", None) == np.bool_
+            self._now.intents.setdefault(kind, []).append(Intents(ids, keys, intents, masked))
 
     def send(
         self, kind: type[Message], /, to: int | Ints, where: Where = None, **columns: Any

@@ -1,6 +1,7 @@
 """A colony and its tick: a pure function of the state before it, the seed and the tick's inputs."""
 
 import functools
+import gc
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -61,7 +62,7 @@ class Colony:
         self.backwards = False  # step agents in the opposite order
         self.remote_seconds = 0.0  # the CPU time that workers have spent on it
         self._buffer = bytearray()
-        self._plan = [(phase, self._steps_of(phase)) for phase in Phase]
+        self._plan = [(phase, steps) for phase in Phase if (steps := self._steps_of(phase))]
         catalogue.add_all([type(world), *self.schedule.handlers])
 
     @classmethod
@@ -86,9 +87,16 @@ class Colony:
     def step(self, admitted: Sequence[Admitted], door: Door) -> TickRecord:
         """Run one tick. If it raises, the colony is half-changed and must be dropped."""
         now = Moment(self, self.tick + 1, admitted, door)
-        with self.guard:
-            self._run_phases(now)
-        return self._commit(now, self.record.digests.chain)
+        # A tick holds many objects that die with it, which the collector would scan to no end.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with self.guard:
+                self._run_phases(now)
+            return self._commit(now, self.record.digests.chain)
+        finally:
+            if collecting:
+                gc.enable()
 
     @functools.cached_property
     def guard(self) -> Guard:
@@ -142,7 +150,8 @@ class Colony:
             now.outbox.seal(),
             now.events.births,
         )
-        self.catalogue.add_all([letters.rows.kind for letters in self.letters])
+        for letters in self.letters:
+            self.catalogue.add(letters.rows.kind)
         events = now.events
         events.intents = [verdicts.block() for verdicts in self.verdicts.values()]
         events.messages = [letters.block() for letters in self.letters]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from .actors import UNTIL_MAIL
+from .ahead import Ahead
 from .effects import Call
 from .errors import Breach
 from .model import Agent
 from .oracle import Oracle
 from .outbox import no_such_agent, not_a, text
 from .rng import Rng
-from .streams import Ahead
 from .tasks import Ask
 from .values import Intent, Mail, Message, Outcome
 
@@ -36,10 +36,10 @@ class Setup(msgspec.Struct):
 class Context:
     """An actor's handle on the colony, valid during one step."""
 
-    __slots__ = ("_intenders", "_intents", "_turn", "id", "rng", "tick", "view")
+    __slots__ = ("_intents", "_turn", "id", "rng", "tick", "view")
 
     def __init__(self, turn: "Turn", rng: Ahead) -> None:
-        self._turn, self._intents, self._intenders = turn, turn.intents, turn.intenders
+        self._turn, self._intents = turn, turn.intents
         self.id = -1
         self.tick: int = turn.tick
         #: This agent's own generator for this tick.
@@ -73,8 +73,9 @@ class Context:
         return Oracle(self._turn.now.colony)
 
     def intend(self, intent: Intent) -> None:
-        self._intents.append(intent)
-        self._intenders.append(self.id)
+        pairs = self._intents[type(intent)]
+        pairs.append(self.id)
+        pairs.append(intent)
 
     def send(self, to: int, message: Message) -> None:
         """Mail an agent. It arrives next tick, or never if the agent is gone."""

@@ -1,7 +1,7 @@
 """The DECIDE phase: every agent that is awake takes one step, and asks are served in rounds."""
 
+import collections
 import functools
-import gc
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from ..traces.encoding import column_list
 from ..traces.records import WORLD, Failure
 from . import asks, post, tasks
 from .actors import AWAKE, Roster, Slot
+from .ahead import Ahead, Crowd
 from .arrays import locate
 from .cohort_context import CohortContext
 from .cohorts import Members
@@ -20,8 +21,6 @@ from .errors import blame, is_breach
 from .hashing import derive_all, split
 from .model import Agent
 from .outbox import typed_rows
-from .rows import by_kind, select
-from .streams import Ahead
 from .tasks import Task
 from .values import Intent, Mail, Outcome
 from .verdicts import Intents
@@ -34,14 +33,7 @@ log = logging.getLogger("tickwork")
 
 
 def decide(now: "Moment") -> None:
-    # Steps that wait hold many young objects at once, which the collector would scan to no end.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        Turn(now).run()
-    finally:
-        if collecting:
-            gc.enable()
+    Turn(now).run()
 
 
 class Turn:
@@ -50,8 +42,8 @@ class Turn:
         self.now, self.tick, self.actors = now, now.tick, colony.census.actors
         self.next_id, self.view = colony.census.next_id, colony.view("ctx.view")
         self.seed = split(colony.seed, "step", now.tick)
-        self.intents: list[Any] = []
-        self.intenders: list[int] = []
+        #: By kind, each actor's id and then its intent, with no tuple to make or take apart.
+        self.intents: dict[type, list[Any]] = collections.defaultdict(list)
         self.sent = now.outbox.from_actors
         self.mail: dict[int, list[Mail]] = {}
         self.children: dict[int, list[int]] = {}
@@ -151,10 +143,9 @@ class Turn:
         queue: Iterator[Any] = zip(roster.ids, range(len(work)), work, strict=True)
         if self.now.colony.backwards:
             queue = reversed(list(queue))
-        seeds, waiting = derive_all(seed, roster.keys), []
-        words: list[list[int]] = []
+        crowd, waiting = Crowd(derive_all(seed, roster.keys)), []
         while True:
-            ctx = context(self, Ahead(seeds, words))
+            ctx = context(self, Ahead(crowd))
             coroutine = run(ctx, queue)
             try:
                 waiting.append((coroutine, ctx, tasks.advance(coroutine)))
@@ -181,11 +172,8 @@ class Turn:
     def _apply_policies(self) -> None:
         """Drop what the failed steps emitted, and restart or retire their agents."""
         failed, now = self.failed, self.now
-        kept = [i for i, id in enumerate(self.intenders) if id not in failed]
-        self.intents[:], self.intenders[:] = (
-            select(self.intents, kept),
-            select(self.intenders, kept),
-        )
+        for pairs in self.intents.values():
+            pairs[:] = [item for at, item in enumerate(pairs) if pairs[at & ~1] not in failed]
         self.sent[:] = [letter for letter in self.sent if letter[0] not in failed]
         now.orders[:] = [order for order in now.orders if order[0] not in failed]
         for id in sorted(failed):
@@ -195,14 +183,15 @@ class Turn:
 
     def _collect(self) -> None:
         now = self.now
-        for kind, places in by_kind(self.intents).items():
-            ids = select(self.intenders, places)
-            rows = typed_rows(now, Intent, kind, ids, select(self.intents, places))
+        for kind, pairs in self.intents.items():
+            if not (ids := pairs[::2]):
+                continue
+            rows = typed_rows(now, Intent, kind, ids, pairs[1::2])
             if ids == self.roster.ids:
-                actors, keys = self.roster.id_array, self.roster.keys
+                intents = Intents(self.roster.id_array, self.roster.keys, rows, in_order=True)
             else:
-                actors = np.array(ids, np.int64)
-                keys = self.actors.keys_of(actors)
-            now.intents.setdefault(kind, []).append(Intents(actors, keys, rows))
+                actors = np.fromiter(ids, np.int64, len(ids))
+                intents = Intents(actors, self.actors.keys_of(actors), rows)
+            now.intents.setdefault(kind, []).append(intents)
         if self.sent:
             now.outbox.collect_actors(now)

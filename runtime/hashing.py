@@ -86,15 +86,20 @@ def _mix_each(words: Words) -> None:
         words[i] = mix(words[i])
 
 
+def mix_all(words: Words) -> Words:
+    """`mix`, by the quickest way at hand. It may overwrite `words`."""
+    if Kernel.in_use:
+        _mix_each.compiled(words)
+        return words
+    if len(words) < _FEW:
+        return np.array([mix(word) for word in words.tolist()], np.uint64)
+    return mix(words)
+
+
 def derive_all(seeds: int | Words, words: int | Words) -> Words:
     """`derive`, where either side or both are arrays."""
-    salted: Words = _salt(seeds) ^ words
-    if Kernel.in_use:
-        _mix_each.compiled(salted)
-        return salted
-    if len(salted) < _FEW:
-        return np.array([mix(word) for word in salted.tolist()], np.uint64)
-    return mix(salted)
+    salt = mix_all(seeds + np.uint64(GAMMA)) if isinstance(seeds, np.ndarray) else _salt(seeds)
+    return mix_all(salt ^ words)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -118,6 +123,11 @@ def split(seed: int, *names: str | int) -> int:
     return seed
 
 
+@functools.lru_cache(maxsize=1)
+def _turn_salt(seed: int, tick: int) -> Any:
+    return np.uint64(_salt(split(seed, "turn", tick)))
+
+
 def ranks(seed: int, tick: int, keys: Words) -> Words:
     """Each agent's place in this tick's queue. It orders intents, mail and asks alike."""
-    return derive_all(split(seed, "turn", tick), keys)
+    return mix_all(keys ^ _turn_salt(seed, tick))

@@ -4,9 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
+
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+
+_PLAIN = frozenset({np.ndarray, int, float, bool, tuple})
 
 #: What a kernel compiles when it calls each portable function.
 BODIES: dict[Callable[..., Any], Callable[..., Any]] = {}
@@ -54,13 +58,15 @@ class Kernel(Generic[P, R]):
         return self.compiled is self.function
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if not kwargs and _PLAIN.issuperset(map(type, args)):
+            return self.compiled(*args)  # type: ignore[no-any-return]
         if self.interpreted:
             return self.function(*args, **kwargs)
         if kwargs:
             raise TypeError(f"kernel {self.function.__name__} takes its arguments by position")
         passed, loans = list(args), []
         for at, arg in enumerate(args):
-            if isinstance(arg, Lent):
+            if type(arg) not in _PLAIN and isinstance(arg, Lent):
                 passed[at] = arg.lend()
                 loans.append((arg, passed[at]))
         result: R = self.compiled(*passed)

@@ -1,12 +1,13 @@
 """Births and deaths. They take effect between phases, so no table changes under a loop."""
 
+import collections
 import itertools
 import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..traces.encoding import to_column
+from ..traces.encoding import to_column, whole_column
 from ..traces.records import WORLD, Births, Deaths
 from .actors import Roster, Slot
 from .arrays import Ints, Words, locate, read_only
@@ -42,7 +43,7 @@ def carry_out_orders(now: "Moment") -> None:
         slot = actors.slots.get(id)
         if verb == "stop":
             if id not in now.left:
-                census.leaving.setdefault(id, ("stopped", "", WORLD))
+                census.leaving.setdefault(id, ("stopped", ""))
         elif slot is None:  # a cohort's member, or an actor that a handler has removed
             if verb.endswith("subscribe") and (found := census.find(id)):
                 members = census.cohorts[found[0]]
@@ -110,32 +111,32 @@ def _hook(now: "Moment", name: str, *ids: Ints) -> None:
 def _welcome(now: "Moment") -> None:
     colony, census = now.colony, now.colony.census
     nursery, count = census.nursery, len(census.nursery.keys)
-    ids, parents = (
-        read_only(nursery.first + np.arange(count)),
-        read_only(np.array(nursery.parents, np.int64)),
-    )
-    groups, keys = np.array(nursery.groups, np.int64), np.array(nursery.keys, np.uint64)
+    ids = read_only(np.arange(nursery.first, nursery.first + count))
+    parents = read_only(np.fromiter(nursery.parents, np.int64, count))
+    keys = np.fromiter(nursery.keys, np.uint64, count)
 
     sensed, now.observations = now.observations, Observations()
     _hook(now, "born", ids, parents)
     endowed, now.observations = now.observations, sensed
     census.nursery = nursery.after(count)
 
-    used, numbers = np.unique(groups, return_inverse=True)
-    lineages = [census.groups[group].lineage for group in used.tolist()]
+    used = sorted(set(nursery.groups))
+    mixed = len(used) > 1
+    numbers = np.searchsorted(used, nursery.groups) if mixed else np.zeros(count, np.int64)
+    lineages = [census.groups[group].lineage for group in used]
     now.events.births.append(
         Births(nursery.first, lineages, to_column(numbers), to_column(parents), to_column(keys))
     )
     birth = _Birth(now, nursery, endowed, colony.view("ctx.view"))
     slots = []
-    for group in used.tolist():
-        at = (groups == group).nonzero()[0]
+    for number, group in enumerate(used):
+        at = (numbers == number).nonzero()[0]
         if census.groups[group].cohort:
             birth.of_members(group, ids[at], keys[at], parents[at])
         else:
             slots += birth.of_actors(group, ids[at], keys[at], parents[at])
     if slots:
-        roster = Roster(sorted(slots, key=operator.attrgetter("id")))
+        roster = Roster(sorted(slots, key=operator.attrgetter("id")) if mixed else slots)
         census.actors.add(roster.slots)
         census.check_actors(now.tick, [roster])
         for slot in slots:
@@ -255,24 +256,21 @@ def _patch(state: Any, ids: Ints, patched: Ints, columns: dict[str, Any]) -> Non
 
 def _dismiss(now: "Moment") -> None:
     census = now.colony.census
-    each = sorted(census.leaving)
-    ids = read_only(np.array(each, np.int64))
+    ids = np.fromiter(census.leaving, np.int64, len(census.leaving))
+    ids.sort()
+    ids, each = read_only(ids), ids.tolist()
     _hook(now, "died", ids)
     now.left.update(each)
-    fates = list(map(census.leaving.pop, each))
-    actors = sorted(census.actors.slots.keys() & each)
-    for id in actors:
-        census.actors.remove(id)
-    census.owners.release(actors)
+    if census.actors.slots:
+        actors = list(filter(census.actors.slots.__contains__, each))
+        census.actors.remove(actors)
+        census.owners.release(actors)
     for members in census.cohorts.values():
         members.remove(ids)
-    # Many share one fate, so the loops are over the fates, and the rest is left to NumPy.
-    distinct = {fate: number for number, fate in enumerate(dict.fromkeys(fates))}
-    numbers = np.fromiter(map(distinct.__getitem__, fates), np.int64, len(fates))
-    causes = np.array([fate[2] for fate in distinct], np.int64)[numbers]
-    ways: dict[tuple[str, str], int] = {}
-    way_of = np.array([ways.setdefault(fate[:2], len(ways)) for fate in distinct])[numbers]
-    grouped = np.split(way_of.argsort(kind="stable"), np.bincount(way_of).cumsum()[:-1])
-    for way, alike in zip(ways, grouped, strict=True):
-        blamed = to_column(causes[alike]) if causes[alike].max() > WORLD else None
-        now.events.deaths.append(Deaths(to_column(ids[alike]), *way, blamed))
+    ways: dict[tuple[str, str], list[int]] = collections.defaultdict(list)
+    for id in each:
+        ways[census.leaving.pop(id)].append(id)
+    for way, alike in ways.items():
+        causes = [census.causes.pop(id, WORLD) for id in alike] if census.causes else [WORLD]
+        blamed = whole_column(causes) if max(causes) > WORLD else None
+        now.events.deaths.append(Deaths(whole_column(alike), *way, blamed))

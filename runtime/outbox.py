@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..traces.records import WORLD
-from .arrays import Ints, Words, ordinals
+from .arrays import Ints, Words, all_below, ordinals
 from .codecs import SCALARS, Unfit, show
 from .errors import Breach, RunFailed
 from .hashing import ranks
@@ -113,12 +113,12 @@ def text(what: str, value: object) -> str:
 
 def addresses(to: Any, next_id: int) -> Ints:
     """Ids as an array, if each was ever given out."""
-    array = np.atleast_1d(to)
-    if array.size and (
-        array.ndim != 1 or array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= next_id
-    ):
-        raise no_such_agent(to if array.size == 1 else "among those given")
-    return array.astype(np.int64)
+    array = np.array(to, copy=None, ndmin=1)
+    if not array.size or (array.ndim == 1 and array.dtype.kind in "iu"):
+        ids = array.astype(np.int64)
+        if all_below(ids, next_id):
+            return ids
+    raise no_such_agent(to if array.size == 1 else "among those given")
 
 
 def no_such_agent(id: object) -> Exception:

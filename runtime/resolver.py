@@ -1,21 +1,23 @@
 """The resolver: it puts a tick's intents in one fair order and hands them to the world."""
 
 import functools
+import operator
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from ..traces.records import WORLD
-from .arrays import Array, Bools, Ints, Words, in_order, ordinals, read_only, stable_order
+from .arrays import Array, Bools, Ints, Words, in_order, ordinals, read_only
 from .claims import CLAIMED
 from .codecs import SCALARS, ArrayOf, Unfit
 from .errors import Breach, RunFailed, blame
 from .hashing import derive_all, ranks, split
 from .rng import Rng
-from .rows import Columns, Rows, rows_where
+from .rows import Columns, Rows, pick, rows_where
 from .schedule import Handler
 from .schema import PLAIN, column
+from .sorting import stable_order
 from .streams import Streams
 from .system_context import SystemContext
 from .values import Intent, Rejected
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 I = TypeVar("I", bound=Intent)  # noqa: E741
 
 GONE = "the actor was removed"
+
+_PRIORITY_AND_NAME = operator.itemgetter(0, 1)
 
 
 def resolution_order(seed: int, tick: int, actors: Ints, keys: Words) -> Ints:
@@ -44,9 +48,9 @@ def resolve(now: "Moment") -> None:
                 f"tick {now.tick}, agent {parts[0].actors[0]}: nothing handles {kind.__name__}; "
                 f"give the world a method marked @handles({kind.__name__})"
             )
-    for handler in sorted((handlers[kind] for kind in now.intents), key=lambda h: h[:2]):
+    for handler in sorted(map(handlers.__getitem__, now.intents), key=_PRIORITY_AND_NAME):
         now.colony.catalogue.add(handler.kind)
-        actors, keys, rows = _in_actor_order(now.intents[handler.kind])
+        actors, keys, rows, _ = _in_actor_order(now.intents[handler.kind])
         verdicts = Verdicts(actors, rows)
         order = resolution_order(now.colony.seed, now.tick, actors, keys)
         (_as_batch if handler.batch else _one_by_one)(now, handler, verdicts, keys, order)
@@ -54,7 +58,9 @@ def resolve(now: "Moment") -> None:
 
 
 def _in_actor_order(parts: list[Intents]) -> Intents:
-    actors, keys, rows = parts[0]
+    actors, keys, rows, ordered = parts[0]
+    if len(parts) == 1 and ordered:
+        return parts[0]
     if len(parts) > 1:
         actors, keys = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
         rows = Rows.join([part.rows for part in parts])
@@ -160,7 +166,7 @@ class Batch(Generic[I]):
     def __init__(self, now: "Moment", verdicts: Verdicts, keys: Words, order: Ints) -> None:
         self._now, self._verdicts, self._keys, self._order = now, verdicts, keys, order
         self._claimed: Bools | None = None
-        self.actors: Ints = read_only(verdicts.actors[order])
+        self.actors: Ints = pick(verdicts.actors, order)
 
     def __len__(self) -> int:
         return len(self._order)
@@ -171,7 +177,11 @@ class Batch(Generic[I]):
         return Columns(self._verdicts.intents.take(self._order))
 
     def __getattr__(self, field: str) -> Any:
-        return getattr(self.intents, field)
+        intents = self._verdicts.intents
+        if field not in intents:
+            return getattr(self.intents, field)
+        cells = vars(self)[field] = pick(intents[field], self._order)
+        return cells
 
     @functools.cached_property
     def rng(self) -> Streams:

@@ -21,6 +21,12 @@ _UNIT = 1 / (1 << 53)
 _DIRECT = 16  # counts up to here are drawn one event at a time
 
 
+@portable
+def fraction(word: Any) -> Any:
+    """A word's top 53 bits as a float in [0, 1)."""
+    return (word >> 11) * _UNIT
+
+
 class Rng(Lent):
     """One stream of random numbers."""
 
@@ -62,7 +68,7 @@ class Rng(Lent):
 
     def random(self) -> float:
         """A float in [0, 1)."""
-        return (self.next() >> 11) * _UNIT
+        return fraction(self.next())  # type: ignore[no-any-return]
 
     def uniform(self, low: float, high: float) -> float:
         return low + (high - low) * self.random()
@@ -71,9 +77,10 @@ class Rng(Lent):
         return self.random() < probability
 
     def choice(self, items: Sequence[T]) -> T:
-        if len(items) == 0:
+        count = len(items)
+        if count == 0:
             raise ValueError("choice needs at least one item")
-        return items[self.below(len(items))]
+        return items[self.below(count)]
 
     def weighted(self, weights: Sequence[float] | Array) -> int:
         """An index, drawn in proportion to its weight."""

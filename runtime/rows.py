@@ -1,5 +1,6 @@
 """Values of one kind, as objects, as columns, or both: where actors and cohorts share one path."""
 
+import collections
 import functools
 import itertools
 import operator
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..traces.encoding import SHORT, Column, column_array, column_list, to_column
-from .arrays import Array, Bools, Ints, read_only
+from .arrays import Array, Bools, Ints, all_below, read_only
 from .codecs import ArrayOf, Codec, Source, Unfit, show
 from .errors import Breach, nearest
 from .schema import column, fields_of
@@ -100,6 +101,9 @@ class Rows:
     def __len__(self) -> int:
         return self.size
 
+    def __contains__(self, field: str) -> bool:
+        return field in self._cells
+
     def __getitem__(self, field: str) -> Any:
         cells = self._cells[field]
         if isinstance(cells, list) and (dtype := fields_of(self.kind).fields[field].dtype):
@@ -140,7 +144,7 @@ class Columns:
 
     def __getattr__(self, field: str) -> Any:
         rows = self._rows
-        if field in rows._cells:
+        if field in rows:
             return rows[field]
         if field == "objects":
             return rows.objects
@@ -157,11 +161,11 @@ def rows_where(where: Bools | Ints | Sequence[int] | None, size: int) -> Where:
     array = np.asarray(where)
     if array.dtype == np.bool_ and array.shape == (size,):
         return array.nonzero()[0]
-    if array.ndim == 1 and not array.size:
-        return array.astype(np.int64)
-    if array.ndim != 1 or array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size:
-        raise Breach(f"`where` must be a mask of {size} rows, or a list of rows below {size}")
-    return array.astype(np.int64)
+    if array.ndim == 1 and (array.dtype.kind in "iu" or not array.size):
+        rows = array.astype(np.int64)
+        if all_below(rows, size):
+            return rows
+    raise Breach(f"`where` must be a mask of {size} rows, or a list of rows below {size}")
 
 
 def pick(cells: Cells, index: Ints) -> Any:
@@ -174,12 +178,13 @@ def pick(cells: Cells, index: Ints) -> Any:
 
 def by_kind(values: list[Any]) -> dict[type, Sequence[int]]:
     """The places of each class's instances in `values`."""
-    if values and operator.countOf(map(type, values), type(values[0])) == len(values):
-        return {type(values[0]): range(len(values))}
-    kinds = list(map(type, values))
-    places: dict[type, Any] = {kind: [] for kind in dict.fromkeys(kinds)}
-    for place, kind in enumerate(kinds):
-        places[kind].append(place)
+    if values and type(values[0]) is type(values[-1]):
+        kinds = map(type, values)
+        if operator.countOf(kinds, type(values[0])) == len(values):
+            return {type(values[0]): range(len(values))}
+    places: dict[type, Any] = collections.defaultdict(list)
+    for place, value in enumerate(values):
+        places[type(value)].append(place)
     return places
 
 
@@ -193,20 +198,19 @@ def _numeric(dtype: type) -> ArrayOf:
 
 
 def _cells(codec: Codec, value: Any, size: int, where: Where, picked: int) -> Cells:
-    if not isinstance(value, np.ndarray | list):
+    if not isinstance(value, (np.ndarray, list)):
         one = codec.fix(value, [])
         return (
             read_only(np.full(picked, one, codec.dtype))
             if codec.dtype
             else list(itertools.repeat(one, picked))
         )
-    if np.shape(value) != (size,) if codec.dtype else len(value) != size:
+    if codec.dtype and (array := np.asarray(value)).shape == (size,):
+        array = _numeric(codec.dtype).cast(array.copy() if where is None else array[where])
+        array.setflags(write=False)
+        return array
+    if codec.dtype or len(value) != size:
         raise Unfit(f"must be one value or a column of {size}, not {show(value)}")
-    if codec.dtype:
-        array = np.asarray(value)
-        return read_only(
-            _numeric(codec.dtype).cast(array.copy() if where is None else array[where])
-        )
     if isinstance(value, np.ndarray):
         value = list(value) if isinstance(codec, ArrayOf) else value.tolist()
     cells: list[Any] = list(value) if where is None else pick(value, where)

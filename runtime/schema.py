@@ -61,6 +61,10 @@ class Fields(Codec):
     def arrays(self) -> dict[str, codecs.ArrayOf]:
         return {name: c for name, c in self.fields.items() if isinstance(c, codecs.ArrayOf)}
 
+    @functools.cached_property
+    def holds_mutables(self) -> bool:
+        return any(codec.mutable for codec in self.fields.values())
+
     def describe(self, seen: tuple["Fields", ...] = ()) -> str:
         """Its fields and their types, all the way down."""
         own = ", ".join(f"{name}: {codec.name}" for name, codec in self.fields.items())

@@ -6,8 +6,7 @@ from typing import Any, overload
 import numpy as np
 
 from .arrays import Array, Bools, Floats, Ints, Words
-from .bits import MASK
-from .hashing import GAMMA, derive_all, mix, word_of
+from .hashing import derive_all, word_of
 from .jit import Kernel, Lent
 from .rng import RECORD, Rng
 
@@ -148,46 +147,3 @@ class _Member(Rng):
     @state.setter
     def state(self, state: int) -> None:
         self._states[self._row] = state
-
-
-class Ahead(Rng):
-    """The generator of whichever actor is stepping: the one in row `row` of `seeds`.
-
-    A word costs 400 ns in Python's integers and 30 ns in NumPy. SplitMix64's n-th word needs no
-    earlier one, so the first few words of all actors are made together when one actor asks.
-    """
-
-    __slots__ = ("_seeds", "_words", "drawn", "row")
-
-    DEPTH = 8
-    CROWD = 32
-
-    def __init__(self, seeds: Words, words: list[list[int]]) -> None:
-        self._seeds, self._words = seeds, words
-        self.row = self.drawn = 0
-
-    @property
-    def seed(self) -> int:  # type: ignore[override]
-        return int(self._seeds[self.row])
-
-    @property
-    def state(self) -> int:
-        return (self.seed + self.drawn * GAMMA) & MASK
-
-    @state.setter
-    def state(self, state: int) -> None:
-        self.drawn = (state - self.seed) * _PER_GAMMA & MASK
-
-    def next(self) -> int:
-        drawn = self.drawn
-        self.drawn = drawn + 1
-        words = self._words
-        if drawn < len(words):
-            return words[drawn][self.row]
-        if drawn == len(words) < self.DEPTH and len(self._seeds) >= self.CROWD:
-            words.append(mix(self._seeds + ((drawn + 1) * GAMMA & MASK)).tolist())
-            return words[drawn][self.row]
-        return mix(self.state)
-
-
-_PER_GAMMA = pow(GAMMA, -1, 1 << 64)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..traces.records import WORLD
-from .arrays import Array, Ints, locate, read_only
+from .arrays import Array, Ints, any_of, locate, read_only
 from .codecs import Unfit, show
 from .cohorts import newborn_columns
 from .errors import Breach, Unreadable
@@ -136,15 +136,17 @@ class SystemContext:
 
     def remove(self, ids: int | Ints | Sequence[int], reason: str = "removed") -> None:
         """Take agents out when this phase ends. Their intents not yet resolved are rejected."""
-        census, entry = self._census, (text("a reason", reason), self._source, self._cause())
+        census, way = self._census, (text("a reason", reason), self._source)
         if isinstance(ids, int):
             present = [ids] if census.find(self._address(ids)) else []
         else:
             wanted = addresses(ids, census.next_id)
             present = wanted[census.find_all(wanted)[0] >= 0].tolist()
-        census.leaving.update(
-            dict.fromkeys(filterfalse(census.leaving.__contains__, present), entry)
-        )
+        if census.leaving:
+            present = list(filterfalse(census.leaving.__contains__, present))
+        census.leaving.update(dict.fromkeys(present, way))
+        if (cause := self._cause()) != WORLD:
+            census.causes.update(dict.fromkeys(present, cause))
 
     def observe(self, ids: Ints | Sequence[int], values: Array | Sequence[Any]) -> None:
         """Show each agent its own value or row. An array is copied unless it is read-only."""
@@ -200,7 +202,7 @@ class SystemContext:
     def metric(self, name: str, value: float) -> None:
         """Record a number. The last one recorded under a name in a tick stands."""
         number = value.item() if isinstance(value, np.generic) else value
-        if not isinstance(number, int | float) or not abs(number) < (
+        if not isinstance(number, (int, float)) or not abs(number) < (
             math.inf if isinstance(number, float) else 1 << 63
         ):
             raise Breach(f"metric {name} must be a finite number, not {show(value)}")
@@ -233,7 +235,7 @@ class SystemContext:
     def _find(self, ids: Ints | Sequence[int]) -> tuple[Ints, Any]:
         wanted = np.asarray(ids, np.int64)
         groups, keys = self._census.find_all(wanted)
-        if len(groups) and groups.min() < 0:
+        if any_of(groups < 0):
             raise LookupError(f"agent {wanted[groups.argmin()]} is not in the colony")
         return groups, keys
 

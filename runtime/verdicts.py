@@ -149,3 +149,4 @@ class Intents(NamedTuple):
     actors: Ints
     keys: Any  # the actors' lineage keys
     rows: Rows
+    in_order: bool = False  # known to be in order of actor

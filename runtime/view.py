@@ -2,9 +2,9 @@
 
 import dataclasses
 import functools
-import inspect
 import traceback
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
@@ -31,9 +31,9 @@ def query(method: F) -> F:
 def freeze(value: Any, path: str) -> Any:
     """`value` in a form that refuses writes. `path` names it in the refusal."""
     kind = type(value)
-    if kind in _IMMUTABLE or isinstance(value, Value | Borrowed):
+    if kind in _IMMUTABLE or issubclass(kind, (Value, Borrowed)):
         return value
-    if isinstance(value, np.ndarray):
+    if issubclass(kind, np.ndarray):
         return read_only(value)
     if kind is list:
         return _List(value if _flat(value) else [freeze(item, path) for item in value]).at(path)
@@ -42,14 +42,14 @@ def freeze(value: Any, path: str) -> Any:
         return _Dict(
             value if flat else {key: freeze(item, path) for key, item in value.items()}
         ).at(path)
-    if isinstance(value, tuple):
+    if issubclass(kind, tuple):
         if _flat(value):
             return value
         items = [freeze(item, path) for item in value]
         return kind._make(items) if hasattr(kind, "_make") else tuple(items)
     if kind is Log:
         return _LogView(value, path)
-    if isinstance(value, msgspec.Struct) or dataclasses.is_dataclass(value):
+    if issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(value):
         return View(value, path)
     return value
 
@@ -110,15 +110,17 @@ class View(Borrowed):
         vars(self).update(__wrapped__=target, _path=path)
 
     def __getattr__(self, name: str) -> Any:
-        target = vars(self).get("__wrapped__")
+        read = self.__dict__
+        target = read.get("__wrapped__")
         member = getattr(type(target), name, None)
         if isinstance(member, property) and member.fget:
             return member.fget(self._subject(member.fget))
-        if inspect.isfunction(member) and inspect.ismethod(getattr(target, name)):
-            value = member.__get__(self._subject(member))
+        value = getattr(target, name)
+        if type(member) is FunctionType and type(value) is MethodType:
+            value = MethodType(member, self._subject(member))
         else:
-            value = freeze(getattr(target, name), f"{self._path}.{name}")
-        vars(self)[name] = value
+            value = freeze(value, f"{self._path}.{name}")
+        read[name] = value
         return value
 
     @property  # type: ignore[misc]

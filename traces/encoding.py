@@ -54,10 +54,14 @@ def to_column(values: Sequence[Any] | NDArray[Any]) -> Column:
     return array_to_map(values)
 
 
+def whole_column(numbers: list[int]) -> Column:
+    return numbers if len(numbers) <= SHORT else to_column(np.array(numbers, np.int64))
+
+
 def to_gaps(ids: NDArray[np.int64]) -> Column:
     """Sorted ids as the steps between them, which are nearly all the same and so compress."""
     gaps = ids.copy()
-    gaps[1:] -= ids[:-1]
+    np.subtract(ids[1:], ids[:-1], gaps[1:])
     return to_column(gaps)
 
 

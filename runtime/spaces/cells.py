@@ -3,12 +3,12 @@
 import bisect
 import functools
 import operator
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Bools, Ints, read_only
+from ..arrays import Array, Bools, Ints, all_below, read_only
 from ..rng import Rng
 from ..streams import Streams
 from ..view import query
@@ -45,6 +45,7 @@ class Cells(Table, kw_only=True):
         if self.size > MAX_CELLS:
             raise ValueError(f"{self.size:,} cells are more than the limit of {MAX_CELLS:,}")
         super().__post_init__()
+        self._size = self.size
         self._forget_neighbourhoods()
 
     @property
@@ -71,7 +72,7 @@ class Cells(Table, kw_only=True):
             return self._around[radius][cell]
         except KeyError:
             pass
-        cell, radius = self._cell(cell), _radius(radius)
+        cell, radius = self._cell(_whole(cell)), _radius(radius)
         known = self._around.get(radius)
         if known is None or known.held > _REMEMBERED:
             known = self._around[radius] = _Around()
@@ -84,8 +85,8 @@ class Cells(Table, kw_only=True):
         """The agents in a cell, in order."""
         if here := self._occupants.get(cell):
             return tuple(here)
-        if not 0 <= cell < self._size:
-            raise self._no_cell(cell)
+        if type(cell) is not int or not 0 <= cell < self._size:
+            self._cell(_whole(cell))
         return ()
 
     @query
@@ -120,7 +121,7 @@ class Cells(Table, kw_only=True):
         """For each cell, how many agents are in it: of all, or of these."""
         self._settle()
         cells = self._values if ids is None else self._get(np.asarray(ids))
-        return np.bincount(cells, minlength=self.size)
+        return np.bincount(cells, minlength=self._size)
 
     @query
     def empty(self) -> Ints:
@@ -211,10 +212,6 @@ class Cells(Table, kw_only=True):
 
     # Checks and indexes
 
-    @functools.cached_property
-    def _size(self) -> int:
-        return self.size
-
     def _cell(self, cell: Any) -> int:
         if not 0 <= (number := operator.index(cell)) < self._size:
             raise self._no_cell(cell)
@@ -222,7 +219,7 @@ class Cells(Table, kw_only=True):
 
     def _cells(self, given: Any) -> Ints:
         cells = whole_numbers("cells", given)
-        if len(cells) and cells.view(np.uint64).max() >= self.size:  # a negative looks huge
+        if not all_below(cells, self._size):
             raise self._no_cell(cells[cells.view(np.uint64).argmax()])
         return cells
 
@@ -259,24 +256,21 @@ class Cells(Table, kw_only=True):
         return cells
 
     @functools.cached_property
-    def _occupants(self) -> dict[int, Any]:
-        """Tuples, which are quick to make and to hand out, until a single change needs a list."""
+    def _occupants(self) -> dict[int, list[int]]:
         self._settle()
-        count = len(self._ids)
-        cells, rows = np.divmod(np.sort(self._values * count + np.arange(count)), max(count, 1))
-        firsts = np.diff(cells, prepend=-1).nonzero()[0]
-        ids, bounds = tuple(self._ids[rows].tolist()), [*firsts.tolist(), count]
-        each = [ids[first:end] for first, end in pairwise(bounds)]
-        return dict(zip(cells[firsts].tolist(), each, strict=True))
+        occupants: dict[int, list[int]] = {}
+        for id, cell in zip(self._ids.tolist(), self._values.tolist(), strict=True):
+            if cell in occupants:
+                occupants[cell].append(id)
+            else:
+                occupants[cell] = [id]
+        return occupants
 
     def _changed(self, id: int, old: int | None, new: int | None) -> None:
         if (occupants := vars(self).get("_occupants")) is None:
             return
-        for cell in (old, new):
-            if cell is not None and type(here := occupants.get(cell, ())) is tuple:
-                occupants[cell] = list(here)
         if new is not None:
-            bisect.insort(occupants[new], id)
+            bisect.insort(occupants.setdefault(new, []), id)
         if old is not None:
             here = occupants[old]
             del here[bisect.bisect_left(here, id)]
@@ -291,7 +285,7 @@ class Cells(Table, kw_only=True):
         """Cell c holds the agents in rows `order[starts[c] : starts[c + 1]]`."""
         if "by cell" not in self._of_columns:
             self._settle()
-            self._of_columns["by cell"] = group(self._values, self.size)
+            self._of_columns["by cell"] = group(self._values, self._size)
         return self._of_columns["by cell"]  # type: ignore[no-any-return]
 
     def _stencils_for(self, radius: int) -> Stencils:
@@ -310,16 +304,21 @@ class Cells(Table, kw_only=True):
         return Stencils(of, np.array(starts, np.int64), np.concatenate([nothing(), *steps]))
 
 
+def _whole(number: Any) -> Any:
+    """A remembered answer for 1 is found under 1.0 too, so a fresh query must take it as well."""
+    return int(number) if isinstance(number, (float, np.floating)) and number % 1 == 0 else number
+
+
 def _radius(radius: Any) -> int:
-    if (steps := operator.index(radius)) < 0:
+    if (steps := operator.index(_whole(radius))) < 0:
         raise ValueError("a radius must be 0 or more")
     return steps
 
 
 def _barred(column: Ints, rng: Streams, but: Ints | None) -> Ints:
-    """Kernels check no bounds, so the lengths are checked here."""
-    barred = np.full(len(column), -1) if but is None else whole_numbers("but", but)
-    if not len(column) == len(rng) == len(barred):
+    """`but` as a column, which is empty for None. Kernels check no bounds, so this does."""
+    barred = nothing() if but is None else whole_numbers("but", but)
+    if len(rng) != len(column) or (but is not None and len(barred) != len(column)):
         raise ValueError(
             f"{len(column)} rows need as many generators and exceptions; "
             "pick some generators with `rng[mask]`"

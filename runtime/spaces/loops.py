@@ -41,12 +41,13 @@ def choose_around(
     for i in range(len(cells)):
         cell, best, count = cells[i], 0.0, 0
         first, end = starts[of[cell]], starts[of[cell] + 1]
-        if len(scores) == 0 and barred[i] < 0 and end > first:
+        bar = barred[i] if len(barred) else -1
+        if len(scores) == 0 and bar < 0 and end > first:
             cells[i] = cell + steps[first + rng[i].below(end - first)]
             continue
         for k in range(first, end):
             options[count] = other = cell + steps[k]
-            score = -1.0 if other == barred[i] else float(scores[other]) if len(scores) else 0.0
+            score = -1.0 if other == bar else float(scores[other]) if len(scores) else 0.0
             if score > best:
                 options[0], best, count = other, score, 0
             count += score == best
@@ -57,13 +58,19 @@ def choose_around(
 @kernel
 def choose_at(starts: Ints, ids: Ints, cells: Ints, rng: Streams, skips: Ints) -> None:
     """`skips` has a place in `ids` for each to pass over, which may be in another cell."""
+    # Those with a choice are listed first, since a branch on it would be mispredicted.
+    choosers, count = np.empty((len(cells) + 1, 4), np.int64), 0
     for i in range(len(cells)):
         first, end = starts[cells[i]], starts[cells[i] + 1]
-        skipping = 1 if first <= skips[i] < end else 0
-        cells[i] = -1
-        if end - first > skipping:
-            place = first + rng[i].below(end - first - skipping)
-            cells[i] = ids[place + skipping if place >= skips[i] else place]
+        skip = skips[i] if len(skips) and first <= skips[i] < end else end
+        options = end - first - (skip < end)
+        choosers[count, 0], choosers[count, 1] = i, first
+        choosers[count, 2], choosers[count, 3] = options, skip
+        cells[i], count = -1, count + (options > 0)
+    for k in range(count):
+        i, first, options, skip = choosers[k, 0], choosers[k, 1], choosers[k, 2], choosers[k, 3]
+        place = first + rng[i].below(options)
+        cells[i] = ids[place + (place >= skip)]
 
 
 @kernel

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
-from ..arrays import Array, Ints, read_only
+from ..arrays import Array, Ints, any_of, read_only, to_rows
 from ..codecs import INT_MAX, Unfit
 from ..jit import kernel
 from ..view import query
@@ -38,7 +38,7 @@ def whole_numbers(what: str, given: Any) -> Ints:
 
 
 def is_one(who: object) -> bool:
-    return isinstance(who, int | np.integer)
+    return issubclass(type(who), (int, np.integer))
 
 
 class Table(msgspec.Struct, dict=True, kw_only=True):
@@ -98,11 +98,13 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
         try:
             if type(who) is int:
                 return self._by_id[who]
+            if type(who) is list and len(who) > 1:
+                return list(operator.itemgetter(*who)(self._by_id))
             if isinstance(who, np.ndarray):
                 rows = self._rows(who)
                 return self._values.take(rows, axis=0)
-            if isinstance(who, np.integer):
-                return self._by_id[int(who)]
+            if isinstance(who, (np.number, float)):
+                return self._by_id[who]  # type: ignore[index]
             return list(map(self._by_id.__getitem__, who))  # type: ignore[arg-type]
         except KeyError as error:
             raise self._absent(error.args[0]) from None
@@ -129,13 +131,13 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
     def _rows(self, ids: Any) -> Ints:
         self._settle()
         rows = whole_numbers("ids", ids)
-        if _to_rows(self._ids, rows):
+        if to_rows(self._ids, rows):
             raise self._absent(np.asarray(ids)[rows.argmin()])
         return rows
 
     def _rows_or_absent(self, ids: Ints) -> Ints:
         rows = ids.copy()
-        _to_rows(self._ids, rows)
+        to_rows(self._ids, rows)
         return rows
 
     def _absent(self, id: object) -> LookupError:
@@ -146,7 +148,7 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
     def _put(self, who: Who, value: Any) -> None:
         """Set one agent's value, or those of many. If any is refused, nothing changes."""
         self._of_columns = {}
-        if type(who) is int or is_one(who):
+        if is_one(who):
             id = operator.index(who)  # type: ignore[arg-type]
             if not 0 <= id <= INT_MAX:
                 raise ValueError(f"{id} is not an agent's id")
@@ -175,6 +177,8 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
         """`given` as a value for each of `size` agents. One value may stand for all."""
         array, kept = np.asarray(given), self._values
         shape = (size, *kept.shape[1:])
+        if array.shape == shape and array.dtype is kept.dtype:
+            return array.copy()
         if array.shape not in (shape, shape[1:]):
             raise ValueError(f"{size} agents need values of shape {shape}, not {array.shape}")
         column = np.empty(shape, kept.dtype)
@@ -187,11 +191,11 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
 
     def _write(self, ids: Ints, values: Array) -> None:
         rows = ids.copy()
-        if not _to_rows(self._ids, rows):
+        if not to_rows(self._ids, rows):
             self._values[rows] = values
             return
         ids, values = np.concatenate([self._ids, ids]), np.concatenate([self._values, values])
-        if np.count_nonzero(ids[1:] <= ids[:-1]):
+        if any_of(ids[1:] <= ids[:-1]):
             order = ids.argsort(kind="stable")
             order = order[np.append(np.diff(ids[order]) > 0, True)]  # the last word on each
             ids, values = ids[order], values[order]
@@ -200,7 +204,7 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
         self._ids, self._values = ids, values
 
     def _drop(self, ids: Ints) -> None:
-        if _to_rows(self._ids, ids) < len(ids):
+        if to_rows(self._ids, ids) < len(ids):
             keep = np.ones(len(self._ids) + 1, np.bool_)  # the spare place takes the absent
             keep[ids] = False
             rows = keep[:-1].nonzero()[0]
@@ -234,35 +238,19 @@ class Table(msgspec.Struct, dict=True, kw_only=True):
         raise TypeError(f"a shallow copy of a {type(self).__name__} is unsafe; use copy.deepcopy")
 
 
-@kernel
-def _to_rows(ids: Ints, wanted: Ints) -> int:
-    """Replace each of `wanted` by its place in the sorted `ids`, or -1. Counts the absent."""
-    size, absent = len(ids), 0
-    gapless = size > 0 and ids[-1] - ids[0] == size - 1
-    for i in range(len(wanted)):
-        id, row, left = wanted[i], 0, size
-        if gapless:
-            row = id - ids[0]
-        else:
-            while left > 1:  # no branch depends on the data, so none is mispredicted
-                half = left >> 1
-                row += half * (ids[row + half] <= id)
-                left -= half
-        found = 0 <= row < size and ids[row] == id
-        wanted[i] = row if found else -1
-        absent += not found
-    return absent
-
-
-@kernel
 def group(keys: Ints, size: int) -> tuple[Ints, Ints]:
     """A counting sort: the places of key k are `order[starts[k] : starts[k + 1]]`, ascending."""
-    starts, order = np.zeros(size + 1, np.int64), np.zeros(len(keys), np.int64)
+    starts, order = np.zeros(size + 1, np.int64), np.empty(len(keys), np.int64)
+    _group(keys, starts, order)  # to return an array costs a kernel more than a small sort
+    return starts, order
+
+
+@kernel
+def _group(keys: Ints, starts: Ints, order: Ints) -> None:
     for key in keys:
         starts[key] += 1
-    for key in range(size):
+    for key in range(len(starts) - 1):
         starts[key + 1] += starts[key]
     for place in range(len(keys) - 1, -1, -1):
         starts[keys[place]] -= 1
         order[starts[keys[place]]] = place
-    return starts, order

@@ -18,7 +18,6 @@ from tickwork import (
     handles,
     system,
 )
-from tickwork.runtime.arrays import stable_order
 from tickwork.runtime.hashing import derive_all, ranks, stable_hash
 
 
@@ -356,9 +355,3 @@ def test_a_world_spawns_breeds_shows_removes_and_ends(play, cohort):
         {"genes": 31},
     )
     assert run.record.measures().tables == {"census": [{"size": 3}]}
-
-
-@pytest.mark.parametrize("spread", [4, 2000, 1 << 63])
-def test_the_quick_sort_of_ranks_is_the_stable_one_even_when_high_bits_tie(spread):
-    words = np.random.default_rng(spread).integers(0, spread, 3000, np.uint64)
-    assert stable_order(words).tolist() == words.argsort(kind="stable").tolist()

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from tickwork.runtime import hashing
+from tickwork.runtime.ahead import Ahead, Crowd
 from tickwork.runtime.jit import kernel
 from tickwork.runtime.rng import Rng
-from tickwork.runtime.streams import Ahead, Streams
+from tickwork.runtime.streams import Streams
 
 # The first outputs of java.util.SplittableRandom.nextLong, as unsigned integers.
 SPLITMIX64 = {
@@ -168,7 +169,7 @@ def test_drawing_from_some_streams_leaves_the_others_alone():
 
 @pytest.mark.parametrize("crowd", [3, 100])
 def test_words_made_ahead_are_the_words_of_the_plain_generator(crowd):
-    ahead = Ahead(np.arange(crowd, dtype=np.uint64), [])
+    ahead = Ahead(Crowd(np.arange(crowd, dtype=np.uint64)))
     for row in (2, 0):
         ahead.row, ahead.drawn = row, 0
         plain = Rng(row)
@@ -193,3 +194,24 @@ def test_words_made_ahead_are_the_words_of_the_plain_generator(crowd):
 def test_impossible_parameters_are_refused(name, args):
     with pytest.raises(ValueError, match=name):
         getattr(Rng(0), name)(*args)
+
+
+def seed_whose_first_word_is(word):
+    """SplitMix64's finaliser, undone."""
+    for shift, factor in ((31, 0x94D0_49BB_1331_11EB), (27, 0xBF58_476D_1CE4_E5B9), (30, 1)):
+        word ^= (word >> shift) ^ (word >> 2 * shift)
+        word = word * pow(factor, -1, 1 << 64) % (1 << 64)
+    return (word - hashing.GAMMA) % (1 << 64)
+
+
+@pytest.mark.parametrize("n", [1, 3, (1 << 29) - 3, 1 << 29, (1 << 62) + 1])
+def test_draws_made_ahead_are_the_plain_ones_even_where_a_biased_word_is_passed_over(n):
+    tops = [(1 << 64) - 1 - gap for gap in (0, 2, 4, 1 << 29, 1 << 30, 1 << 31)]
+    seeds = [*map(seed_whose_first_word_is, tops), *range(40)]
+    assert [Rng(seed).next() for seed in seeds[:6]] == tops
+    ahead = Ahead(Crowd(np.array(seeds, np.uint64)))
+    for ahead.row, seed in enumerate(seeds):
+        ahead.drawn, plain = 0, Rng(seed)
+        for _ in range(6):
+            assert (ahead.below(n), ahead.random()) == (plain.below(n), plain.random())
+        assert ahead.state == plain.state

@@ -358,3 +358,16 @@ def test_a_space_cannot_be_resized_or_badly_configured(start):
         start({"kind": Place, "code": "self.grid.width = 2"}, (Hopper, 1))
     with pytest.raises(tickwork.UsageError, match=r"world.grid .*1 or more"):
         start({"kind": Place, "grid": {"width": 0, "height": 2}}, (Hopper, 1))
+
+
+@pytest.mark.parametrize("asked_before", [False, True])
+def test_what_a_query_accepts_does_not_depend_on_what_was_asked_before(asked_before):
+    grid, fresh = peopled(Grid(5, 5)), peopled(Grid(5, 5))
+    for id in grid.ids.tolist() * asked_before:
+        grid.neighbours(id, 1), grid.around(7, 1)
+    assert grid.around(7.0, 1.0) == fresh.around(7, 1)
+    assert grid.neighbours(3.0, 1.0) == fresh.neighbours(3, 1)
+    assert [grid.at(float(cell)) for cell in range(25)] == list(map(fresh.at, range(25)))
+    for query in (grid.at, grid.around, lambda radius: grid.around(7, radius)):
+        with pytest.raises(TypeError, match="integer"):
+            query(1.5)
