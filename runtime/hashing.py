@@ -98,7 +98,7 @@ def mix_all(words: Words) -> Words:
 
 def derive_all(seeds: int | Words, words: int | Words) -> Words:
     """`derive`, where either side or both are arrays."""
-    salt = mix_all(seeds + np.uint64(GAMMA)) if isinstance(seeds, np.ndarray) else _salt(seeds)
+    salt = _salt(seeds) if isinstance(seeds, int) else mix_all(np.add(seeds, GAMMA))
     return mix_all(salt ^ words)
 
 
