@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..runtime import collector
 from ..runtime.codecs import ArrayOf, LogOf, Scalar
 from ..runtime.cohorts import columns_of
 from ..runtime.colony import Colony
@@ -14,16 +15,18 @@ from ..runtime.errors import nearest
 from ..runtime.loader import Loader
 from ..runtime.schema import column, encoder, fields_of
 from ..traces.arrow import Cells, Spool
-from ..traces.encoding import SHORT
+from ..traces.encoding import SHORT, unpack
 from ..traces.errors import UsageError
 from ..traces.export import by_column, repeated
 from ..traces.reader import Trace
 from .recompute import start_of, within_reach
-from .timeline.seeker import Seeker, to_plain
+from .timeline.seeker import Seeker, packed_live
 
 log = logging.getLogger("tickwork")
 
 _COLUMNS = {"tick": pa.int64(), "agent": pa.int64(), "lineage": pa.string()}
+
+_Ends = dict[int, tuple[int, Any]]
 
 
 class States:
@@ -38,7 +41,9 @@ class States:
         self._seeker, self._spool = Seeker(trace, loader), spool
         self._parts, self._fields = parts, fields
         self._seen: dict[str, None] = {}  # the fields of every kind so far
-        self._logged: dict[tuple[int, str], tuple[int, int]] = {}
+        # By field and agent, each log's length and last item: at this tick, and at the one before.
+        self._logged: dict[str, _Ends] = {}
+        self._earlier: dict[str, _Ends] = {}
         epochs = within_reach(trace, loader)
         self._epochs = {epoch.number for epoch in epochs}
         if len(epochs) < len(trace.epochs):
@@ -51,7 +56,10 @@ class States:
         return self._seeker.trace.epoch_of(tick).number in self._epochs
 
     def add(self, tick: int) -> None:
-        colony = self._seeker.colony(tick)
+        self._add_colony(tick, self._seeker.colony(tick))
+
+    @collector.paused()
+    def _add_colony(self, tick: int, colony: Colony) -> None:
         self._earlier, self._logged = self._logged, {}
         if "agents" in self._parts:
             for number, ids, columns in self._groups(colony):
@@ -113,28 +121,32 @@ class States:
         if isinstance(codec, ArrayOf):
             return self._rows(values)
         if isinstance(codec, LogOf):
-            values = [self._news(id, name, log) for id, log in zip(ids, values, strict=True)]
-        return self._plain(values)
+            values = self._news(name, ids, values)
+        return self._stored(values)
 
     def _rows(self, arrays: list[Any]) -> Cells:
-        return np.array(arrays) if len({a.shape for a in arrays}) == 1 else self._plain(arrays)
+        return np.array(arrays) if len({a.shape for a in arrays}) == 1 else self._stored(arrays)
 
-    def _plain(self, values: list[Any]) -> Cells:
-        cells = to_plain(values)
-        self._spool.weigh(8 * len(encoder.encode(cells)))
-        return cells
+    def _stored(self, values: list[Any]) -> Cells:
+        """A copy, since later ticks change the values."""
+        packed = packed_live(values)
+        self._spool.weigh(8 * len(packed))
+        return unpack(packed)
 
-    def _news(self, id: int, name: str, log: Any) -> list[Any]:
-        """What a log gained since the agent's last row, so that each item is written once."""
-        length, last = self._earlier.get((id, name), (0, 0))
-        if length and (length > len(log) or _mark(log, length) != last):  # it was replaced
-            length = 0
-        self._logged[id, name] = len(log), _mark(log, len(log))
-        return log[length:]  # type: ignore[no-any-return]
+    def _news(self, name: str, ids: list[int], logs: list[Any]) -> list[list[Any]]:
+        """What each log gained since the agent's last row, so that each item is written once."""
+        earlier, ends, news = self._earlier.get(name, {}), self._logged.setdefault(name, {}), []
+        for id, items in zip(ids, column(logs, "items"), strict=True):
+            length, last = earlier.get(id, (0, None))
+            grown = 0 < length <= len(items) and _same(items[length - 1], last)  # or else replaced
+            news.append(items[length if grown else 0 :])
+            if items:
+                ends[id] = len(items), items[-1]
+        return news
 
 
-def _mark(log: Any, length: int) -> int:
-    return hash(encoder.encode(log[max(length - 1, 0) : length]))
+def _same(item: object, other: object) -> bool:
+    return item is other or encoder.encode(item) == encoder.encode(other)
 
 
 def _leaves(value: Any, above: str = "") -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,7 @@ import msgspec
 from ..traces.encoding import array_from_map, unpack
 from ..traces.errors import UsageError
 from ..traces.records import Events, Snapshot
+from . import collector
 from .actors import Extra, Roster, Slot
 from .catalogue import Catalogue
 from .census import Group, Nursery
@@ -49,6 +50,7 @@ def take(colony: Colony) -> Snapshot:
     )
 
 
+@collector.paused()
 def restore(snapshot: Snapshot, loader: Loader) -> Colony:
     """Rebuild the colony, and prove by its digest that it is the same one."""
     catalogue = Catalogue(loader)

@@ -181,7 +181,7 @@ def _array(cells: Cells) -> Any:
         return pa.array([cell if cell is None else float(cell) for cell in cells], pa.float64())
     if len(kinds) == 1 and (kind := _SCALARS.get(next(iter(kinds)))):
         return pa.array(cells, kind)
-    if dict in kinds:  # a stored array is a map too
+    if dict in kinds or not kinds <= {list, tuple}:  # a stored array is a map too
         cells = plain(cells)
         kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {list, tuple}:

@@ -11,10 +11,12 @@ TAG = "$"  # the key under which a value names its class
 LOG = "$log"
 
 _LISTED = 12  # items of a list or table that a line shows
+_SIMPLE = frozenset({type(None), bool, int, float, str, bytes})
+_KEYS = frozenset({str, int})
 
 
 def is_log(raw: object) -> bool:
-    return isinstance(raw, dict) and raw.keys() == {LOG, "tail"}
+    return isinstance(raw, dict) and LOG in raw and raw.keys() == {LOG, "tail"}
 
 
 def log_items(raw: dict[str, Any], blobs: Mapping[bytes, bytes]) -> list[Any]:
@@ -28,17 +30,18 @@ def log_items(raw: dict[str, Any], blobs: Mapping[bytes, bytes]) -> list[Any]:
 
 def plain(raw: Any, blobs: Mapping[bytes, bytes] = {}) -> Any:
     """Arrays and logs become lists, and keys that JSON cannot hold become text."""
-    if isinstance(raw, np.ndarray | np.generic):
-        return raw.tolist()
-    if isinstance(raw, list | tuple):
-        return [plain(item, blobs) for item in raw]
+    if isinstance(raw, (list, tuple)):
+        return [item if type(item) in _SIMPLE else plain(item, blobs) for item in raw]
     if not isinstance(raw, dict):
-        return raw
+        return raw.tolist() if isinstance(raw, (np.ndarray, np.generic)) else raw
     if is_array(raw):
         return array_from_map(raw).tolist()
     if is_log(raw):
         return plain(log_items(raw, blobs), blobs)
-    return {k if type(k) in (str, int) else repr(k): plain(v, blobs) for k, v in raw.items()}
+    return {
+        key if type(key) in _KEYS else repr(key): v if type(v) in _SIMPLE else plain(v, blobs)
+        for key, v in raw.items()
+    }
 
 
 def brief(value: Any, width: int = 160) -> str:

@@ -70,7 +70,7 @@ class _States:
     """The states that one trace can give from a tick on."""
 
     def __init__(self, trace: Trace, tick: int, code: PathLike | None, recompute: bool) -> None:
-        self.trace, self._code, self._recompute = trace, code, recompute
+        self.trace, self._code = trace, code
         self.nearest = trace.next_snapshot_tick(tick) or trace.snapshot_tick(tick)
         self.obstacle = "" if recompute else "recomputing was turned off"
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from ...runtime.arrays import Ints
 from ...runtime.colony import Colony
 from ...runtime.loader import Loader
 from ...runtime.log import Log
@@ -21,7 +22,8 @@ from ...traces.plain import plain
 from ...traces.reader import Trace
 from ..recompute import advance, check_tick, restore
 
-MAX_LISTENERS_KEPT = 1 << 22
+LISTENERS_BYTES = 32 << 20
+_TOPIC_BYTES = 200  # beside its ids, in each tick
 
 
 class Seeker:
@@ -33,9 +35,9 @@ class Seeker:
         self._epoch = 0  # the colony's
         self._previous_letters: list[Any] = []
         # Subscriptions are state and not in the records, so they are noted on the way.
-        self._listeners: dict[int, dict[str, frozenset[int]]] = {}
-        self._latest: dict[str, frozenset[int]] = {}
-        self._listeners_kept = 0
+        self._listeners: dict[int, dict[str, Ints]] = {}
+        self._latest: dict[str, Ints] = {}
+        self._listeners_bytes = 0
 
     def colony(self, tick: int, onward: bool = False) -> Colony:
         """The colony after `tick`, with that tick's observations, valid until the next seek.
@@ -138,17 +140,18 @@ class Seeker:
         topics = {topic for letters in colony.letters for topic in letters.topics}
         if not topics or colony.tick in self._listeners:
             return
-        if self._listeners_kept > MAX_LISTENERS_KEPT:
-            self._listeners, self._latest, self._listeners_kept = {}, {}, 0
+        if self._listeners_bytes > LISTENERS_BYTES:
+            self._listeners, self._latest, self._listeners_bytes = {}, {}, 0
         census = colony.census
         for topic in topics:
-            members = (m.ids[m.subscribed(topic)].tolist() for m in census.cohorts.values())
-            now = frozenset(census.actors.subscribers.get(topic, ())).union(*members)
-            if now != self._latest.get(topic):
+            members = [m.ids[m.topics[topic]] for m in census.cohorts.values() if topic in m.topics]
+            actors = np.fromiter(census.actors.subscribers.get(topic, ()), np.int64)
+            now = np.concatenate([actors, *members])
+            if topic not in self._latest or not np.array_equal(now, self._latest[topic]):
                 self._latest[topic] = now
-                self._listeners_kept += len(now)
+                self._listeners_bytes += now.nbytes
         self._listeners[colony.tick] = {topic: self._latest[topic] for topic in topics}
-        self._listeners_kept += 8 * len(topics)
+        self._listeners_bytes += _TOPIC_BYTES * len(topics)
 
 
 def explanation(state: Any) -> Any:
@@ -167,7 +170,12 @@ def _ask(owner: Any, stand_in: Any, method: str, *args: Any) -> Any:
 
 def to_plain(value: Any) -> Any:
     """A model's live value as plain data."""
-    return plain(unpack(msgspec.msgpack.encode(value, enc_hook=_simpler)))
+    return plain(unpack(packed_live(value)))
+
+
+def packed_live(value: Any) -> bytes:
+    """Unlike a snapshot's form, it takes any value, and holds a log's items whole."""
+    return msgspec.msgpack.encode(value, enc_hook=_simpler)
 
 
 def _simpler(value: Any) -> Any:
