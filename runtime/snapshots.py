@@ -6,7 +6,7 @@ import msgspec
 
 from ..traces.encoding import array_from_map, unpack
 from ..traces.errors import UsageError
-from ..traces.records import Events, Snapshot
+from ..traces.records import Effect, Events, Snapshot
 from . import collector
 from .actors import Extra, Roster, Slot
 from .catalogue import Catalogue
@@ -105,6 +105,15 @@ def rebuild(snapshot: Snapshot, state: dict[str, Any], catalogue: Catalogue) -> 
 
     load_pending(colony, snapshot.record.events(), state["mail_ranks"])
     return colony
+
+
+class _Deferring(msgspec.Struct):
+    deferred: list[Effect]
+
+
+def deferred_effects(snapshot: Snapshot) -> list[Effect]:
+    """Those under way, read without rebuilding the colony."""
+    return msgspec.msgpack.decode(snapshot.state, type=_Deferring).deferred
 
 
 def load_pending(colony: Colony, events: Events, mail_ranks: list[Any]) -> None:

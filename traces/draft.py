@@ -31,7 +31,6 @@ class Draft:
         except OSError as error:
             raise UsageError(f"cannot make the folder {path.parent}: {error.strerror}") from error
         self._tally = 0
-        self._blobs: set[int] = set()
         self._epoch: Epoch | None = None  # the latest, unless that is the first
 
     def __enter__(self) -> Self:
@@ -61,19 +60,16 @@ class Draft:
         """Without `start`, the caller copies that record."""
         self._epoch, rows = epoch, [store.epoch_row(epoch)]
         if start:
-            row, blobs = store.snapshot_rows(start, self._blobs, Stream.START)
-            store.put(self._db, "blobs", blobs)
-            rows.append(row)
+            store.put_blobs(self._db, start.blobs)
+            rows.append(store.snapshot_row(start, Stream.START))
         self._tally ^= store.swap(self._db, (), rows)
 
     def add_blob(self, row: Row) -> None:
         store.put(self._db, "blobs", [row])
-        self._blobs.add(row.id)
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
-        row, blobs = store.snapshot_rows(snapshot, self._blobs)
-        store.put(self._db, "blobs", blobs)
-        self.add_record(row)
+        store.put_blobs(self._db, snapshot.blobs)
+        self.add_record(store.snapshot_row(snapshot))
 
     def transaction(self, durable: bool) -> contextlib.nullcontext[sqlite3.Connection]:
         """As a writer's. All that is added to a draft belongs to its next `commit`."""

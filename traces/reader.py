@@ -4,7 +4,7 @@ import collections
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -79,8 +79,17 @@ class Trace:
     @contextlib.contextmanager
     def held_still(self) -> Iterator[None]:
         """One consistent picture, even of a trace that is being written."""
+        with self._transaction():
+            self.refresh()
+            yield
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """Many small queries take the file's lock once."""
+        if self.db.in_transaction:
+            yield
+            return
         self.db.execute("BEGIN")
-        self.refresh()
         try:
             yield
         finally:
@@ -157,19 +166,20 @@ class Trace:
     def records(self, first: int = 0, last: int | None = None) -> Iterator[TickRecord]:
         return map(self.record, range(first, (self.head.tick if last is None else last) + 1))
 
-    def snapshot(self, tick: int, onward: bool = False) -> Snapshot:
+    def snapshot(self, tick: int, onward: bool = False, logs: bool = True) -> Snapshot:
         """The latest snapshot at or before `tick`, in the form that the tick's epoch gave it.
 
         With `onward` it is the next tick's epoch, which differs if there was an upgrade between.
+        Without `logs` its blobs, which may be most of it, are not read.
         """
         row, epoch = self._latest(Stream.SNAPSHOT, tick), self.epoch_of(tick + onward)
         if row.first <= epoch.after:
             id = record_id(epoch.after, Stream.START)
             row = self._one("records", "id = ?", (id,), f"the start of epoch {epoch.number}")
-        return self.open_snapshot(row)
+        return self._open_snapshot(row, logs)
 
     def snapshot_tick(self, tick: int) -> int:
-        return self._latest(Stream.SNAPSHOT, tick).first
+        return self._latest_id(Stream.SNAPSHOT, tick) >> STREAM_BITS
 
     def snapshot_ticks(self, first: int, last: int) -> list[int]:
         query = f"SELECT id FROM records WHERE id BETWEEN ? AND ? AND {_OF_STREAM}"
@@ -182,7 +192,7 @@ class Trace:
         """The record of a stream that holds `tick`."""
         row = self._latest(stream, tick)
         if row.last < tick:
-            raise self.damage(f"the {stream.name.lower()} record for tick {tick} is missing")
+            raise self.damage(f"{_record_for(stream, tick)} is missing")
         return row
 
     def next_snapshot_tick(self, tick: int) -> int | None:
@@ -192,18 +202,18 @@ class Trace:
 
     def metrics(self, tick: int) -> dict[str, int | float]:
         """The latest value of each metric, as of `tick`."""
-        row = self._latest(Stream.SNAPSHOT, tick)
         found: dict[str, int | float] = {}
-        for earlier in range(tick, row.first, -1):
+        for earlier in range(tick, self.snapshot_tick(tick), -1):
             found = self.measures(earlier).metrics | found
             if len(found) == len(self.head.metrics):
                 return found
+        row = self._latest(Stream.SNAPSHOT, tick)
         return self.decode(row, Snapshot, f"the snapshot of tick {row.first}").metrics | found
 
     def measures(self, tick: int) -> Measures:
         return msgspec.msgpack.decode(self.section(Stream.MEASURES, tick), type=Measures)
 
-    def open_snapshot(self, row: Row) -> Snapshot:
+    def _open_snapshot(self, row: Row, logs: bool) -> Snapshot:
         what = f"the snapshot of tick {row.first}"
         snapshot = self.decode(row, Snapshot, what)
         own, recorded = snapshot.record.digests, self.digests(row.first)
@@ -211,7 +221,9 @@ class Trace:
         fits = own.chain == recorded.chain if row.stream == Stream.START else own == recorded
         if snapshot.tick != row.first or not fits:
             raise self.damage(f"{what} belongs to another run")
-        snapshot.blobs = {name: self.blob(name, what)[1] for name in snapshot.blobs}
+        with self._transaction():
+            found = self.blobs(snapshot.blobs if logs else (), what, set())
+            snapshot.blobs = {name: blob for name, _, blob in found}
         return snapshot
 
     def journal(self) -> list[Unfinished]:
@@ -276,13 +288,21 @@ class Trace:
         except BadRow as error:
             raise self.damage(f"{what} {error}") from error
 
-    def blob(self, name: bytes, owner: str) -> tuple[Row, bytes]:
+    def blobs(
+        self, newest: Iterable[bytes], owner: str, known: set[bytes]
+    ) -> Iterator[tuple[bytes, Row, bytes]]:
+        """The name, row and bytes of each blob that these lead back to. Each becomes `known`."""
         what = f"a part of {owner}"
-        row = self._one("blobs", "id = ?", (store.hashed_id(name),), what)
-        blob = self._open(row, what)
-        if digest(blob) != name:
-            raise self.damage(f"{what} does not match its digest")
-        return row, blob
+        name: bytes | None
+        for name in newest:
+            while name is not None and name not in known:
+                row = self._one("blobs", "id = ?", (store.hashed_id(name),), what)
+                blob = self._open(row, what)
+                if digest(blob) != name:
+                    raise self.damage(f"{what} does not match its digest")
+                known.add(name)
+                yield name, row, blob
+                name = store.earlier_blob(blob)
 
     def _one(self, table: str, where: str, values: tuple[int, ...], what: str) -> Row:
         rows = list(self.rows(table, f"{where} LIMIT 1", values))
@@ -291,12 +311,20 @@ class Trace:
         return rows[0]
 
     def _latest(self, stream: Stream, tick: int) -> Row:
-        what = f"the {stream.name.lower()} record for tick {tick}"
-        where = f"id <= ? AND {_OF_STREAM} ORDER BY id DESC"
-        row = self._one("records", where, (record_id(tick, stream), stream), what)
-        if row.stream != stream or row.first > tick:
-            raise self.damage(f"{what} is out of place")
-        return row
+        with self._transaction():  # or compaction could take the row between the two queries
+            id = self._latest_id(stream, tick)
+            return self._one("records", "id = ?", (id,), _record_for(stream, tick))
+
+    def _latest_id(self, stream: Stream, tick: int) -> int:
+        """It reads no data, since a seek asks at every tick, and a snapshot may be large."""
+        query = f"SELECT id FROM records WHERE id <= ? AND {_OF_STREAM} ORDER BY id DESC LIMIT 1"
+        last = record_id(tick, stream)
+        found = [id for (id,) in self._query("records", query, (last, stream))]
+        if not found:
+            raise self.damage(f"{_record_for(stream, tick)} is missing")
+        if found[0] > last:
+            raise self.damage(f"{_record_for(stream, tick)} is out of place")
+        return int(found[0])
 
     def _at(self, stream: Stream, tick: int) -> Any:
         first, span = self._spans.get(stream, (0, []))
@@ -325,3 +353,7 @@ class Trace:
         if len(span) != row.last - row.first + 1:
             raise self.damage(f"{what} has the wrong length")
         return span
+
+
+def _record_for(stream: Stream, tick: int) -> str:
+    return f"the {stream.name.lower()} record for tick {tick}"

@@ -2,6 +2,7 @@
 
 import enum
 import sqlite3
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +60,17 @@ def hashed_id(name: bytes) -> int:
     return int.from_bytes(blake3(name).digest(8), "little", signed=True)
 
 
+class _Zstd(threading.local):
+    """Making a context costs several times what a small row does, and threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Zstd()
+
+
 class BadRow(Exception):
     pass
 
@@ -73,7 +85,7 @@ class Row(NamedTuple):
     def seal(cls, id: int, last: int, packed: bytes) -> "Row":
         if len(packed) > MAX_RECORD_BYTES:
             raise WriteFailed(f"tick {last} needs a record of over 2 GiB, which is the limit")
-        data = zstandard.compress(packed, 1)
+        data = _zstd.compress(packed)
         return cls(id, last, _checksum(id, last, data), data)
 
     @property
@@ -98,7 +110,7 @@ class Row(NamedTuple):
         try:
             if not 0 <= zstandard.frame_content_size(self.data) <= MAX_RECORD_BYTES:
                 raise BadRow("claims an impossible size")
-            return zstandard.decompress(self.data)
+            return _zstd.decompress(self.data)
         except zstandard.ZstdError as error:
             raise BadRow("does not decompress") from error
 
@@ -121,15 +133,31 @@ def epoch_row(epoch: Epoch) -> Row:
     return Row.seal(epoch_id(epoch.after), epoch.after, pack(epoch))
 
 
-def snapshot_rows(
-    snapshot: Snapshot, known_blobs: set[int], stream: Stream = Stream.SNAPSHOT
-) -> tuple[Row, list[Row]]:
-    """Its record, and those of its blobs that are new, which become known."""
-    named = {hashed_id(name): blob for name, blob in snapshot.blobs.items()}
-    blobs = [Row.seal(id, 0, blob) for id, blob in named.items() if id not in known_blobs]
-    known_blobs.update(named)
-    bare = msgspec.structs.replace(snapshot, blobs=dict.fromkeys(snapshot.blobs, b""))
-    return Row.seal(record_id(snapshot.tick, stream), snapshot.tick, pack(bare)), blobs
+def snapshot_row(snapshot: Snapshot, stream: Stream = Stream.SNAPSHOT) -> Row:
+    """It names only the newest blob of each log, so its size does not follow their length."""
+    bare = msgspec.structs.replace(snapshot, blobs=dict.fromkeys(_newest(snapshot.blobs), b""))
+    return Row.seal(record_id(snapshot.tick, stream), snapshot.tick, pack(bare))
+
+
+def put_blobs(db: sqlite3.Connection, blobs: dict[bytes, bytes]) -> None:
+    """Those that are new. A stored blob has all the earlier ones of its log stored too."""
+    name: bytes | None
+    for name in _newest(blobs):
+        while name:
+            id = hashed_id(name)
+            if db.execute("SELECT 1 FROM blobs WHERE id = ?", (id,)).fetchall():
+                break
+            put(db, "blobs", [Row.seal(id, 0, blobs[name])])
+            name = earlier_blob(blobs[name])
+
+
+def earlier_blob(blob: bytes) -> bytes | None:
+    """A blob is `[name or nil, items]`. Reading the name in place leaves the items undecoded."""
+    return blob[3:35] if blob.startswith(b"\x92\xc4\x20") else None
+
+
+def _newest(blobs: dict[bytes, bytes]) -> list[bytes]:
+    return sorted(blobs.keys() - map(earlier_blob, blobs.values()))
 
 
 def put(db: sqlite3.Connection, table: str, rows: Iterable[Row], verb: str = "REPLACE") -> None:

@@ -113,8 +113,7 @@ class Walk:
             or snapshot.record.digests.chain != self._heads[-1 - back]
         ):
             raise trace.damage(f"{what} belongs to another run")
-        blobs = [trace.blob(name, what)[0] for name in snapshot.blobs if name not in self._blobs]
-        self._blobs.update(snapshot.blobs)
+        blobs = [row for _, row, _ in trace.blobs(snapshot.blobs, what, self._blobs)]
         self._snapshot, self.sound_to = row.first, self.last
         yield from (("blobs", blob) for blob in blobs)
         yield "records", row

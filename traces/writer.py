@@ -26,7 +26,7 @@ from .records import (
     TickRecord,
     Unfinished,
 )
-from .store import Row, Stream, explain, journal_id, put, put_in_journal, record_id, snapshot_rows
+from .store import Row, Stream, explain, journal_id, put, put_in_journal, record_id
 
 # Pure ticks can be recomputed, so they are committed in groups, bounded to keep seeking quick.
 # Damage costs a whole group, so a young run's groups are a quarter of its age.
@@ -50,12 +50,11 @@ class Writer:
         self._group_ticks = FIRST_GROUP_TICKS
         self._due = time.monotonic() + GROUP_SECONDS
         self._rows: list[Row] = []
-        self._blobs: list[Row] = []
+        self._blobs: list[dict[bytes, bytes]] = []  # of each snapshot in `_rows`
         self._settled: list[int] = []
         self._metrics = self.head.metrics
         with self._writing():
             self._db.execute("PRAGMA journal_mode = WAL")
-            self._known_blobs = {id for (id,) in self._db.execute("SELECT id FROM blobs")}
 
     @classmethod
     def create(cls, path: Path, provenance: Provenance, target: int | None) -> Self:
@@ -85,9 +84,13 @@ class Writer:
             self._bytes = GROUP_BYTES
 
     def add_snapshot(self, snapshot: Snapshot) -> int:
-        """Add a snapshot of the latest tick, and return the bytes that it takes."""
-        row, blobs = snapshot_rows(snapshot, self._known_blobs)
-        self._blobs += blobs
+        """Add a snapshot of the latest tick, and return the bytes that it takes.
+
+        Its blobs are sealed at the commit. They cost the same however often snapshots are taken,
+        and so must not count as a reason to take fewer.
+        """
+        row = store.snapshot_row(snapshot)
+        self._blobs.append(snapshot.blobs)
         self._rows.append(row)
         self._bytes += len(row.data)
         return len(row.data)
@@ -120,7 +123,8 @@ class Writer:
         with self.transaction(durable=any(len(tick.packed_inputs) > 1 for tick in ticks)) as db:
             if db.execute("SELECT last FROM head").fetchall() != [(self.head.tick,)]:
                 raise WriteFailed(f"{self.path} was changed by another writer")
-            put(db, "blobs", self._blobs)
+            for blobs in self._blobs:
+                store.put_blobs(db, blobs)
             put(db, "records", sorted(rows), "INSERT")
             put(db, "head", [Row.seal(0, head.tick, pack(head))])
             db.executemany("DELETE FROM journal WHERE id = ?", [(id,) for id in self._settled])
@@ -131,9 +135,9 @@ class Writer:
     def begin_epoch(self, epoch: Epoch, start: Snapshot, journal: Iterable[Unfinished]) -> None:
         """All at once. It takes the place of an epoch that began at this tick and had no ticks."""
         self.flush()
-        row, blobs = snapshot_rows(start, self._known_blobs, Stream.START)
-        with self._revising((), [store.epoch_row(epoch), row]) as db:
-            put(db, "blobs", blobs)
+        rows = [store.epoch_row(epoch), store.snapshot_row(start, Stream.START)]
+        with self._revising((), rows) as db:
+            store.put_blobs(db, start.blobs)
             put_in_journal(db, journal)
 
     def thin(

@@ -127,9 +127,8 @@ def queue_of(trace: Trace, tick: int) -> Ranks:
     """A tick's resolution order, from the seed and the lineage keys that the records give."""
 
     def places(ids: Ints) -> Words:
-        snapshot = trace.snapshot(tick)
-        # One of this very tick lacks those that died in it.
-        snapshot = trace.snapshot(tick - 1, onward=True) if snapshot.tick == tick > 0 else snapshot
+        # A snapshot of this very tick would lack those that died in it.
+        snapshot = trace.snapshot(max(tick - 1, 0), onward=tick > 0, logs=False)
         state = unpack(snapshot.state)
         seed, keys = state["seed"], {slot[0]: slot[1] for slot in state["actors"]}
         for cohort in state["cohorts"].values():

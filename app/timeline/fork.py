@@ -259,7 +259,11 @@ class _Fork:
         effects = colony.deferred.stored()
         if future.last > self.at:
             with contextlib.suppress(TickworkError):  # damaged there, or the code has changed
-                effects += colony_at(self.parent, self.loader, future.last).deferred.stored()
+                if self.parent.snapshot_tick(future.last) == future.last:
+                    last = self.parent.snapshot(future.last, logs=False)
+                    effects += snapshots.deferred_effects(last)
+                else:
+                    effects += colony_at(self.parent, self.loader, future.last).deferred.stored()
         return effects
 
     def _changes(self, colony: Colony, carried: list[Admitted]) -> list[Admitted]:

@@ -22,6 +22,7 @@ from ...traces.plain import plain
 from ...traces.reader import Trace
 from ..recompute import advance, check_tick, restore
 
+RESTORE_SHARE = 1 / 3  # about what a restore costs, of the ticks between two snapshots
 LISTENERS_BYTES = 32 << 20
 _TOPIC_BYTES = 200  # beside its ids, in each tick
 
@@ -55,7 +56,7 @@ class Seeker:
         # No snapshot holds observations, so the last tick is always computed.
         start = self.trace.snapshot_tick(max(tick - 1, 0, epoch.after))
         colony, self._colony = self._colony, None  # a tick that raises leaves it half-changed
-        if colony is None or not start <= colony.tick <= tick:
+        if colony is None or colony.tick > tick or self._is_far(colony.tick, start):
             colony = restore(self.trace, self.loader, start, onward=start < tick + onward)
             self._previous_letters = []
             self._note_listeners(colony)
@@ -123,11 +124,17 @@ class Seeker:
             return None
         return _ask(colony.world, freeze(colony.world, "the world"), "describe", agent)
 
+    def _is_far(self, tick: int, snapshot: int) -> bool:
+        """Whether it is quicker to restore the snapshot than to step on to it from `tick`."""
+        if tick >= snapshot:
+            return False
+        return snapshot - tick > RESTORE_SHARE * (snapshot - self.trace.snapshot_tick(tick))
+
     def _death_tick(self, agent: int, tick: int) -> int:
         """By bisection over the snapshots, and then through the records that follow one."""
 
         def gone(at: int) -> bool:
-            state = unpack(self.trace.snapshot(at).state)
+            state = unpack(self.trace.snapshot(at, logs=False).state)
             ids = [plain(cohort["ids"]) for cohort in state["cohorts"].values()]
             ids.append([slot[0] for slot in state["actors"]])
             return agent < state["next_id"] and not any(agent in some for some in ids)

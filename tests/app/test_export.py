@@ -77,6 +77,21 @@ def test_state_is_sampled_and_a_log_is_written_once(fair):
     assert [row["tick"] for row in state if row["agent"] == 0] == [0, 4]
 
 
+class Scribe(tickwork.Agent):
+    pages: tickwork.Log[int] = tickwork.field(default_factory=tickwork.Log)
+
+    async def step(self, ctx):
+        if ctx.tick == 3:
+            self.pages = tickwork.Log([10, 20, 30])
+        else:
+            self.pages.append(ctx.tick)
+
+
+def test_a_log_that_was_replaced_is_written_from_its_start(play):
+    found = tables(play(tickwork.World, (Scribe, 1), ticks=4).path)["agents_Scribe"]
+    assert found["pages"].to_pylist() == [[], [1], [2], [10, 20, 30], [4]]
+
+
 @pytest.mark.parametrize("count", [20, 300])
 def test_a_cohort_exports_as_its_actors_do(folder, count):
     def exported(config, **more):

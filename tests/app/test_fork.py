@@ -154,14 +154,18 @@ def test_rewinding_a_live_run_goes_on_as_a_fork_and_keeps_the_future(ring):
 def test_the_command_forks_and_a_killed_fork_resumes(cli):
     parent()
     options = ["--at", 9, "--set", "world.wage=0", "--input", '{"$": "Gift", "gold": 7}']
-    options += ["--input", '0={"$": "Chat", "mood": 1}', "--ticks", 1500]
-    process = cli.start("fork", "a.trace", "--out", "killed.trace", *options)
+    options += [
+        "--input",
+        '0={"$": "Chat", "mood": 1}',
+    ]
+    process = cli.start("fork", "a.trace", "--out", "killed.trace", "--ticks", 10**9, *options)
     while not Path("killed.trace-wal").exists() and process.poll() is None:
         time.sleep(0.002)
     process.kill()
     process.communicate()
-    assert tw.verify("killed.trace").tick < 1500
-    whole = cli.json("fork", "a.trace", "--out", "b.trace", *options)
-    assert (whole["tick"], whole["metrics"]) == (1500, {"gold": 16})
-    assert tw.resume("killed.trace").digest == whole["digest"]
+    end = tw.verify("killed.trace").tick + 20
+    assert tw.info("killed.trace").target == 10**9
+    whole = cli.json("fork", "a.trace", "--out", "b.trace", "--ticks", end, *options)
+    assert (whole["tick"], whole["metrics"]) == (end, {"gold": 16})
+    assert tw.resume("killed.trace", ticks=end).digest == whole["digest"]
     assert "JSON" in cli.json("fork", "a.trace", "--at", 1, "--input", "{", status=2)["error"]

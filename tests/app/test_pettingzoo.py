@@ -37,7 +37,10 @@ def guess(env, rng):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("ticks", [20, 1000])  # cut short, and to the last death
 def test_it_passes_pettingzoo_s_api_test(make, ticks):
-    parallel_api_test(make(ticks=ticks), num_cycles=1000)
+    env = make(ticks=ticks)
+    for seed, space in enumerate(env.action_spaces.values()):
+        space.seed(seed)
+    parallel_api_test(env, num_cycles=1000)
 
 
 def test_it_passes_pettingzoo_s_seed_test_and_converts_to_turns(make):

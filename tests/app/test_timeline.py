@@ -1,5 +1,7 @@
 """show and why."""
 
+import math
+
 import msgspec
 import pytest
 
@@ -26,8 +28,9 @@ def gossips(ticks, **fields):
     return tw.run(config, ticks=ticks, out="g.trace").trace
 
 
-def stepped_with_snapshots(ticks, every, **keys):
-    with tw.start("hamlet.toml", out="a.trace", ticks=ticks, set=keys) as run:
+def stepped_with_snapshots(monkeypatch, ticks, every):
+    monkeypatch.setattr(snapshotting, "SNAPSHOT_MIN_SECONDS", math.inf)
+    with tw.start("hamlet.toml", out="a.trace", ticks=ticks) as run:
         for _ in range(ticks // every):
             run.step(every - 1)
             run._snapshot_due = 0
@@ -77,16 +80,35 @@ def test_show_gives_a_cohort_member_its_own_row_mail_and_explanation():
 
 
 def test_seeking_computes_no_more_than_the_gap_between_snapshots(monkeypatch):
-    trace, steps = stepped_with_snapshots(100, 10), []
+    trace, steps = stepped_with_snapshots(monkeypatch, 100, 10), []
     monkeypatch.setattr(seeker, "advance", lambda *a: steps.append(recompute.advance(*a)))
     with Timeline(trace) as timeline:
         assert timeline.show(95).world["gold"] == 95
-        assert len(steps) <= 5
+        assert len(steps) == 5
         del steps[:]
         timeline.show(96, 0), timeline.show(96, 1), timeline.show(96)
         assert len(steps) == 1
         assert timeline.show(20).metrics == {"gold": 20}
-        assert len(steps) <= 11
+        assert len(steps) == 11
+
+
+@pytest.mark.parametrize(("standing", "computed"), [(18, 4), (12, 2)])
+def test_seeking_steps_past_a_near_snapshot_and_restores_a_far_one(monkeypatch, standing, computed):
+    trace, steps = stepped_with_snapshots(monkeypatch, 30, 10), []
+    expected = show(trace, 22, 0)
+    with Timeline(trace) as timeline:
+        timeline.show(standing)
+        monkeypatch.setattr(seeker, "advance", lambda *a: steps.append(recompute.advance(*a)))
+        assert timeline.show(22, 0) == expected
+        assert len(steps) == computed
+
+
+def test_why_gives_the_same_tree_when_it_may_keep_no_listeners(monkeypatch):
+    trace = record(ticks=20, **BUSY)
+    whole = why(trace, 20, 4)
+    assert any(cause.kind == "mail" and cause.data["topic"] for cause in whole.walk())
+    monkeypatch.setattr(seeker, "LISTENERS_BYTES", 0)
+    assert why(trace, 20, 4) == whole
 
 
 def test_an_observation_is_shown_even_at_a_snapshot_and_explain_changes_nothing():

@@ -1,9 +1,12 @@
 """diff, and the report of a replay that diverges."""
 
+import math
+
 import pytest
 
 import tickwork as tw
 from tickwork import diff, fork
+from tickwork.app import snapshotting
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -61,7 +64,8 @@ def test_diff_and_replay_name_the_first_intent_in_resolution_order(folder, cli):
     assert (printed["diverged_at"], printed["difference"]["agent"]) == (71, first)
 
 
-def test_a_state_with_no_snapshot_is_recomputed_or_else_taken_from_the_nearest(folder):
+def test_a_state_with_no_snapshot_is_recomputed_or_else_taken_from_the_nearest(folder, monkeypatch):
+    monkeypatch.setattr(snapshotting, "SNAPSHOT_MIN_SECONDS", math.inf)  # only the two ends
     edit(folder, "hamlet.py", "+= self.wage", "+= self.wage + (ctx.tick == self.bonus_at())")
     edit(
         folder,
@@ -77,7 +81,7 @@ def test_a_state_with_no_snapshot_is_recomputed_or_else_taken_from_the_nearest(f
     report = diff("a.trace", "b.trace")  # today's code cannot give a's tick 7
     found = report.difference
     assert (report.diverged_at, found.field, found.right - found.left) == (7, "gold", 1)
-    assert f"snapshot of tick {found.tick}" in report.note
+    assert "snapshot of tick 20" in report.note
     assert "was not recomputed" in report.note
     with pytest.raises(tw.Diverged, match=r"the world \(Hamlet\), field gold") as caught:
         tw.replay("a.trace")
