@@ -161,9 +161,8 @@ class Census:
             keys = [derive(derive(parent_keys[0], tick), ordinals[0])]
         else:
             broods = derive_all(np.fromiter(parent_keys, np.uint64, len(parent_keys)), tick)
-            keys = derive_all(
-                broods, np.array(ordinals, np.uint64) if any(ordinals) else 0
-            ).tolist()
+            places = np.array(ordinals, np.uint64) if any(ordinals) else 0
+            keys = derive_all(broods, places).tolist()
         first, nursery = self.next_id, self.nursery
         nursery.groups += groups
         nursery.parents += parents

@@ -98,8 +98,10 @@ def mix_all(words: Words) -> Words:
 
 def derive_all(seeds: int | Words, words: int | Words) -> Words:
     """`derive`, where either side or both are arrays."""
-    salt = _salt(seeds) if isinstance(seeds, int) else mix_all(np.add(seeds, GAMMA))
-    return mix_all(salt ^ words)
+    if isinstance(seeds, int):
+        return mix_all(_salt(seeds) ^ words)
+    stepped: Any = seeds + GAMMA
+    return mix_all(np.bitwise_xor(mix_all(stepped), words))
 
 
 @functools.lru_cache(maxsize=4096)
