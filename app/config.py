@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..runtime.codecs import show
+from ..runtime.defaults import Changes
 from ..runtime.errors import nearest
 from ..runtime.loader import Loader
 from ..runtime.oracle_config import is_endpoint_key
@@ -177,4 +178,4 @@ def assign(table: dict[str, Any], key: str, value: object) -> None:
         if depth == len(steps):
             inner[place] = value
         else:
-            inner = inner[place] if isinstance(inner, list) else inner.setdefault(place, {})
+            inner = inner[place] if isinstance(inner, list) else inner.setdefault(place, Changes())

@@ -186,7 +186,7 @@ def _change_agents(colony: "Colony", number: int, name: str, value: object, appl
     )
     is_column = (group.cohort or group.solo) and name in columns_of(group.kind)
     for state in states:
-        loaded = _loaded(at, state, name, [], value)
+        loaded = _loaded(at, state, name, [], fields[name])
         if is_column:
             getattr(state, name)[:] = loaded
         else:

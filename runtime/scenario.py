@@ -15,6 +15,7 @@ from ..traces.records import Admitted
 from . import oracle_config
 from .advice import did_you_mean
 from .codecs import SCALARS, ArrayOf, Owned, Source, Unfit, show
+from .defaults import default_of, over
 from .errors import ModelError, nearest
 from .loader import Loader
 from .model import Agent, Cohort, Kind, World
@@ -240,9 +241,14 @@ def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]
     for name in record.required:
         if name not in given:
             raise UsageError(f"{at}.{name} is missing, and {kind.__name__} has no default for it")
+    declared = {field.name: field for field in msgspec.structs.fields(kind)}
+    given = {
+        name: over(default_of(declared[name]), raw) if isinstance(raw, dict) else raw
+        for name, raw in given.items()
+    }
     defaults = {
         field.name: field.default
-        for field in msgspec.structs.fields(kind)
+        for field in declared.values()
         if type(field.default) in SCALARS and field.default is not None and field.name not in others
     }
     resolved = {}

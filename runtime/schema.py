@@ -292,13 +292,15 @@ def codec_for(hint: Any, immutable: bool = False, making: dict[Any, Fields] | No
         )
     if isinstance(hint, type) and issubclass(hint, enum.Enum):
         return codecs.Choice({member.value: member for member in hint})
-    if isinstance(hint, type) and (
-        issubclass(hint, msgspec.Struct)
-        or dataclasses.is_dataclass(hint)
-        or hasattr(hint, "_fields")
-    ):
+    if isinstance(hint, type) and is_record(hint):
         return _record(hint, immutable, making)
     raise TypeError(f"{getattr(hint, '__name__', hint)} cannot be stored: {_STORABLE}")
+
+
+def is_record(cls: type) -> bool:
+    return (
+        issubclass(cls, msgspec.Struct) or dataclasses.is_dataclass(cls) or hasattr(cls, "_fields")
+    )
 
 
 def _record(cls: Any, immutable: bool, making: dict[Any, Fields]) -> Fields:

@@ -1,3 +1,5 @@
+import typing
+
 import pytest
 
 import tickwork
@@ -113,3 +115,38 @@ def test_an_override_is_toml_or_else_a_word():
         "g": "x=y",
         "h": "1\ni=2",
     }
+
+
+class Tastes(typing.NamedTuple):
+    sweet: int = 0
+    sour: int = 0
+
+
+class Stall(tickwork.Value):
+    rent: int = 0
+    tastes: Tastes = Tastes()
+
+
+class Market(tickwork.World):
+    floor: tickwork.Grid = tickwork.field(default_factory=lambda: tickwork.Grid(4, 5, torus=True))
+    stall: Stall = Stall(3, Tastes(1, 2))
+    prices: dict[str, int] = tickwork.field(default_factory=lambda: {"salt": 1, "wool": 2})
+    tolls: dict[int, int] = tickwork.field(default_factory=lambda: {1: 10, 2: 20})
+
+
+def test_setting_one_key_of_a_field_keeps_the_rest_of_its_default(tmp_path):
+    sets = {"floor.width": 9, "stall.tastes.sour": 7, "prices.wool": 5, "tolls.1": 0}
+    sets = {f"world.{key}": value for key, value in sets.items()}
+    with tickwork.start({"world": {"kind": Market}}, set=sets, out=tmp_path / "a") as run:
+        world = run.world
+    assert (world.floor.width, world.floor.height, world.floor.torus) == (9, 5, True)
+    assert world.stall == Stall(3, Tastes(1, 7))
+    assert list(world.prices.items()) == [("salt", 1), ("wool", 5)]
+    assert list(world.tolls.items()) == [(1, 0), (2, 20)]
+    assert tickwork.run(run.path, ticks=0, out=tmp_path / "b").digest == run.digest
+
+
+def test_a_table_that_is_written_out_replaces_a_dict_and_changes_a_record(start):
+    world = start({"kind": Market, "prices": {"tin": 4}, "floor": {"height": 2}}).world
+    assert world.prices == {"tin": 4}
+    assert (world.floor.size, world.floor.torus) == (8, True)
