@@ -47,10 +47,9 @@ def fingerprint(packages: Iterable[str]) -> Fingerprint:
 def packages_of(scenario: Scenario) -> list[str]:
     """The installed packages that define a scenario's kinds. They are checked, and not shipped."""
     own = {module.__name__ for module in scenario.loader.modules} | {"__main__"}
-    kinds = [scenario.world, *(entry.kind for entry in scenario.entries)]
     tops = {
         kind.__module__.partition(".")[0]
-        for kind in kinds
+        for kind in scenario.kinds
         if kind.__module__ not in own and ".py:" not in scenario.loader.reference(kind)
     }
     return sorted(tops - {__name__.partition(".")[0]})

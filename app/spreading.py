@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
@@ -22,8 +21,6 @@ log = logging.getLogger("tickwork")
 MAX_WORKERS = 4096
 MAX_LOSSES = 3  # in a row, with no tick gained
 
-_here = threading.local()
-
 
 class WorkerLost(BaseException):
     """Not an Exception, so that it passes through model code that fetched a member's state."""
@@ -32,11 +29,6 @@ class WorkerLost(BaseException):
 @contextlib.contextmanager
 def workers_for(scenario: Scenario, workers: int | None, address: str | None) -> Iterator[Cluster]:
     """The cluster at `address`, or else that many workers on this machine."""
-    if getattr(_here, "obeying", False):
-        raise UsageError(
-            "the script that defines the model also starts a run when it is imported; "
-            'put that under `if __name__ == "__main__":`'
-        )
     if address is not None and workers is not None:
         raise UsageError(
             "give --workers for this machine or --cluster for an existing one, not both"
@@ -83,10 +75,6 @@ def drive_spread(cluster: Cluster, live: Run, drive: Callable[[Run], Summary]) -
 class _Remote(Host):
     def __init__(self, shipment: Shipment) -> None:
         super().__init__(Loader(shipment.unpack()))
-
-    def obey(self, packed: bytes) -> bytes:
-        _here.obeying = True  # this imports the model's files
-        return super().obey(packed)
 
 
 class _Hosts:

@@ -23,7 +23,6 @@ from .journal import Journal
 from .plan import Plan
 from .pools import Pool, Processes, ThisProcess
 from .table import Row, Sweep
-from .worker import MARK
 
 logger = logging.getLogger("tickwork")
 
@@ -45,11 +44,6 @@ class Venue:
     def __init__(
         self, workers: int | None, cluster: str | None, wait: float, timeout: float | None = None
     ) -> None:
-        if os.environ.get(MARK):
-            raise UsageError(
-                "the script that defines the model also starts a sweep when it is imported; "
-                'put that under `if __name__ == "__main__":`'
-            )
         if workers is not None and cluster is not None:
             raise UsageError("--workers is for this machine, and a cluster has its own; drop one")
         if timeout is not None and not 0 < timeout <= MAX_TIMEOUT_SECONDS:

@@ -17,11 +17,10 @@ from .job import Job, Result, perform, recorded
 ATTEMPTS = 2
 IDLE_SECONDS = 5  # on a cluster, nothing else ends the worker of a sweep that was killed
 GRACE_SECONDS = 10  # at most, for a run that is out of time to end its tick
-MARK = "TICKWORK_WORKER"
 
 _STOP = _BEGUN = b""
 # There is a worker for each core already.
-_ENV = {MARK: "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_ENV = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _decode = msgspec.msgpack.Decoder(Result).decode
 
 
