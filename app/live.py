@@ -177,6 +177,12 @@ class Run:
         """An agent's state, read-only."""
         return freeze(self.colony.census.state_of(id), f"agent {id}")
 
+    def agents(self, kind: type | str | None = None) -> list[int]:
+        """The ids of the living, in order: all, or those of one class or lineage."""
+        census = self.colony.census
+        ids: list[int] = census.ids_of(census.groups_of(kind)).tolist()
+        return ids
+
     @property
     def stopped(self) -> bool:
         """Whether the world has ended the run, or a tick was abandoned."""

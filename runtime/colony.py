@@ -78,7 +78,7 @@ class Colony:
             key, count = stable_hash("founder", entry.lineage), entry.count
             colony.census.expect(0, [group] * count, [WORLD] * count, [key] * count)
         now = Moment(colony, 0, (), door)
-        with colony.guard:
+        with colony.guard, now:
             _run(now, SystemContext(now, "system setup", ("setup",)), type(colony.world).setup)
             lifecycle.settle(now)
         colony._commit(now, BEFORE_TICK_0)
@@ -91,7 +91,7 @@ class Colony:
         collecting = gc.isenabled()
         gc.disable()
         try:
-            with self.guard:
+            with self.guard, now:
                 self._run_phases(now)
             return self._commit(now, self.record.digests.chain)
         finally:

@@ -96,7 +96,9 @@ class Context:
 
     def ask(self, to: int, question: Message) -> Awaitable[Any]:
         """Await another actor's `answer`, within this tick. Raises AskFailed if there is none."""
-        return Ask(self.id, to if type(to) is int else operator.index(to), question)
+        ask = Ask(self.id, to if type(to) is int else operator.index(to), question)
+        self._turn.now.requests.append(ask)
+        return ask
 
     def start(self, call: Call[Any]) -> tuple[int, int]:
         """Begin an effect without holding up the tick. A `Reply` with this ticket comes as mail."""

@@ -17,12 +17,12 @@ from .arrays import locate
 from .cohort_context import CohortContext
 from .cohorts import Members
 from .context import Context
-from .errors import blame, is_breach
+from .errors import Breach, blame, is_breach
 from .hashing import derive_all, split
 from .model import Agent
 from .outbox import typed_rows
 from .tasks import Task
-from .values import Intent, Mail, Outcome
+from .values import Intent, Mail, Message, Outcome
 from .verdicts import Intents
 from .view import as_breach
 
@@ -34,6 +34,15 @@ log = logging.getLogger("tickwork")
 
 def decide(now: "Moment") -> None:
     Turn(now).run()
+
+
+def _refuse_returned(returned: object) -> None:
+    first = returned[0] if isinstance(returned, (list, tuple)) and returned else returned
+    if isinstance(first, (Intent, Message)):
+        raise Breach(
+            f"its step returned {type(first).__name__}, which nothing reads; "
+            f"use {'ctx.intend' if isinstance(first, Intent) else 'ctx.send'}"
+        )
 
 
 class Turn:
@@ -61,9 +70,8 @@ class Turn:
 
     def step_cohort(self, group: int, members: Members) -> None:
         try:
-            members.state.step(
-                CohortContext(self, group, members.ids, members.keys, members.subscribed)
-            )
+            ctx = CohortContext(self, group, members.ids, members.keys, members.subscribed)
+            _refuse_returned(members.state.step(ctx))
         except Exception as error:
             who = f"{members.owner} (agents {members.ids[0]} to {members.ids[-1]})"
             raise blame(self.tick, who, as_breach(error, self.view)) from error
@@ -157,7 +165,8 @@ class Turn:
         for ctx.id, rng.row, agent in queue:
             rng.drawn = 0
             try:
-                await agent.step(ctx)
+                if (returned := await agent.step(ctx)) is not None:
+                    _refuse_returned(returned)
             except Exception as error:  # noqa: BLE001
                 self.fail(ctx.id, error)
 

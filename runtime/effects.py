@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 import typing
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
@@ -25,16 +26,26 @@ UNCERTAIN = "uncertain"
 class Request(Generic[R]):
     """Something that a step waits for. The runtime fills in one of the two, and resumes it."""
 
-    __slots__ = ("error", "result")
+    __slots__ = ("error", "result", "taken")
 
     result: R
     error: Exception | None
+    taken: bool  # awaited or started; one that never is would do nothing, in silence
 
     def __await__(self) -> Generator[Any, None, R]:
+        self.taken = True
         yield (self,)
         if self.error is not None:
             raise self.error
         return self.result
+
+
+class _Ticking(threading.local):
+    #: The requests of the tick that this thread is running. A call knows no context to tell.
+    requests: list[Request[Any]] | None = None
+
+
+ticking = _Ticking()
 
 
 class Call(Request[R]):
@@ -43,7 +54,12 @@ class Call(Request[R]):
     __slots__ = ("function", "request")
 
     def __init__(self, function: "EffectFunction[..., R]", request: dict[str, Any]) -> None:
-        self.function, self.request = function, request
+        self.function, self.request, self.taken = function, request, False
+        if ticking.requests is not None:
+            ticking.requests.append(self)
+
+    def __str__(self) -> str:
+        return f"a call of effect {self.function.name}"
 
     def settle(self, effect: Effect) -> None:
         """Live or replayed, the step gets what the record holds, so the two cannot differ."""

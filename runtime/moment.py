@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..traces.records import Admitted, Effect, Events, Measures
 from .claims import Claims
-from .effects import Call, Door
+from .effects import Call, Door, Request, ticking
 from .errors import RunFailed
 from .observations import Observations
 from .outbox import Outbox
@@ -27,6 +27,7 @@ class Moment:
         self.colony, self.tick, self.admitted, self.door = colony, tick, admitted, door
         self.events, self.measures = Events(), Measures()
         self.effects: list[Effect] = []
+        self.requests: list[Request[Any]] = []  # the asks and calls that model code has made
         self.inputs: list[Any] = []  # the values that systems read as `ctx.inputs`
         self.observations = Observations()
         self.intents: dict[type, list[Intents]] = {}
@@ -38,6 +39,18 @@ class Moment:
         #: Children that cohorts spawned: (group, parents, columns).
         self.broods: list[tuple[int, Any, dict[str, Any]]] = []
 
+    def __enter__(self) -> None:
+        self._outer, ticking.requests = ticking.requests, self.requests
+
+    def __exit__(self, error: object, *details: object) -> None:
+        ticking.requests = self._outer
+        dropped = [str(request) for request in self.requests if not request.taken]
+        if dropped and error is None and not self.events.failures:
+            raise RunFailed(
+                f"tick {self.tick}: {min(dropped)} was never awaited, so it did nothing; "
+                "put `await` before it"
+            )
+
     @functools.cached_property
     def claims(self) -> Claims:
         return Claims()
@@ -48,7 +61,7 @@ class Moment:
 
     def number(self, call: Call[Any], caller: Caller) -> Effect:
         """The record of a call, with its place among its caller's calls in this tick."""
-        agent, key = caller._identity()
+        (agent, key), call.taken = caller._identity(), True
         ordinal = self._calls[key]
         if ordinal >= MAX_EFFECTS:
             raise RunFailed(

@@ -167,7 +167,8 @@ async def _client() -> Any:
         from .oracle_client import connect  # only a live call needs the `openai` package
     except ModuleNotFoundError as error:
         raise UsageError(
-            f"calling a model needs the package {error.name}: pip install 'tickwork[oracle]'"
+            f"calling a model needs {error.name}, which comes with the extra `oracle`: "
+            "in Tickwork's folder, run pip install '.[oracle]'"
         ) from None
     return await site().resource(connect)
 

@@ -101,6 +101,8 @@ def typed_rows(now: "Moment", base: type, kind: type, agents: Any, values: list[
 
 
 def not_a(base: type, value: object) -> Breach:
+    if isinstance(value, type) and issubclass(value, base):
+        return Breach(f"{value.__name__} is a class; make one, as in {value.__name__}(...)")
     return Breach(f"{show(value)} is not an instance of a subclass of {base.__name__}")
 
 

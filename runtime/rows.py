@@ -210,7 +210,9 @@ def _cells(codec: Codec, value: Any, size: int, where: Where, picked: int) -> Ce
         array.setflags(write=False)
         return array
     if codec.dtype or len(value) != size:
-        raise Unfit(f"must be one value or a column of {size}, not {show(value)}")
+        already_picked = getattr(value, "shape", ()) == (picked,)
+        hint = "; `where` picks from the whole column" if already_picked else ""
+        raise Unfit(f"must be one value or a column of {size}, not {show(value)}{hint}")
     if isinstance(value, np.ndarray):
         value = list(value) if isinstance(codec, ArrayOf) else value.tolist()
     cells: list[Any] = list(value) if where is None else pick(value, where)

@@ -17,7 +17,10 @@ class Ask(Request[Any]):
 
     def __init__(self, asker: int, callee: int, question: Any) -> None:
         self.asker, self.callee, self.question = asker, callee, question
-        self.error = None
+        self.error, self.taken = None, False
+
+    def __str__(self) -> str:
+        return f"agent {self.asker}'s ask of agent {self.callee}"
 
 
 class Caller(Protocol):

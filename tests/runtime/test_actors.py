@@ -208,6 +208,7 @@ def test_children_get_new_ids_and_their_own_state_and_a_last_intent_counts(play)
     assert run.agent(4).parent == 1
     assert run.agent(4).genes[:1] == run.agent(1).genes
     assert run.world.done == [2]
+    assert (4 in run.agents(), 2 in run.agents()) == (True, False)
     with pytest.raises(LookupError, match="agent 2 is not in the colony"):
         run.agent(2)
 

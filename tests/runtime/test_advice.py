@@ -124,3 +124,50 @@ def test_a_replay_does_not_repeat_the_runs_of_a_script_that_it_loads(folder):
     with pytest.raises(UsageError, match=r"commons\.py starts a run on import"):
         tickwork.replay(trace)
     assert not (folder / "b").exists()
+
+
+POST = """
+@tickwork.effect
+async def post() -> None: ...
+class Hi(tickwork.Message): ...
+class Graze"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (STEP, "if ctx.ask(3, Hi()):", "tick 1: agent 0's ask of agent 3 was never awaited"),
+        (STEP, "if post():", "tick 1: a call of effect post was never awaited"),
+        (REGROW, "post()", "tick 1: a call of effect post was never awaited"),
+        ("regrowth: int = 20", "regrowth: int = 20\n    def setup(self, ctx): post()", "tick 0"),
+        (STEP, "return Graze(1)\n        if 1:", "returned Graze, which nothing reads; use ctx.in"),
+        (STEP, "return [Hi()]\n        if 1:", "returned Hi, which nothing reads; use ctx.send"),
+        (STEP, "if ctx.intend(Graze):", "Graze is a class; make one, as in Graze(...)"),
+    ],
+)
+def test_what_would_silently_do_nothing_stops_the_run(folder, old, new, words):
+    model = Path("commons.py")
+    model.write_text(model.read_text().replace("class Graze", POST))
+    with pytest.raises(RunFailed) as failure:
+        run_with(old, new)
+    assert words in str(failure.value)
+
+
+class Chat(tickwork.Message):
+    pass
+
+
+class Stammerer(tickwork.Agent):
+    on_failure = "retire"
+
+    async def step(self, ctx):
+        await tickwork.gather(ctx.ask(0, Chat()), ctx.ask(1 // ctx.id, Chat()))
+
+    async def answer(self, ctx, asker, question):
+        return 1
+
+
+def test_an_ask_that_a_failure_left_unawaited_is_left_to_the_agents_policy(start):
+    run = start(tickwork.World, (Stammerer, 2))
+    run.step()
+    assert 0 not in run.agents()
