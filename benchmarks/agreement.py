@@ -8,21 +8,34 @@ import tempfile
 
 import mesa
 import numpy as np
+from mesa.examples.basic.boid_flockers.model import BoidFlockers
 from mesa_models import LARGE, SMALL, chosen, metrics_of
 from scipy import stats
 from timing import print_table
 
-SEEDS = {"small": 40, "large": 6}
+SEEDS = {"small": 40, "large": 10}
 SEEN = "neighbours at the end"
 
 
-def in_mesa(case, seed):
+def step_together(model):
+    """Mesa's own boids, but each steers by where the others were before anyone moved."""
+    moves = []
+    for boid in model.agents:
+        before = boid.position.copy(), boid.direction.copy()
+        boid.step()
+        moves.append((boid, boid.position.copy(), boid.direction.copy()))
+        boid.position, boid.direction = before
+    for boid, position, direction in moves:
+        boid.position, boid.direction = position, direction
+
+
+def in_mesa(case, seed, step=BoidFlockers.step):
     """The same metrics as ours, for each step."""
     model = case.in_mesa(seed)
     if case.folder == "boids":
         alignment = []
         for _ in range(case.steps):
-            model.step()
+            step(model)
             alignment.append(np.hypot(*np.mean([boid.direction for boid in model.agents], axis=0)))
         seen = [len(boid.get_neighbors_in_radius(boid.vision)[0]) for boid in model.agents]
         return {"alignment": alignment, SEEN: seen}
@@ -50,13 +63,17 @@ def in_tickwork(case, name, seed):
 def rows(case, seeds):
     """Ours is the cohort, which the tests hold to the same events as the async agents."""
     theirs = [in_mesa(case, seed) for seed in range(seeds)]
-    versions = {case.cohort: case.title}
+    ours = [in_tickwork(case, case.cohort, seed) for seed in range(seeds)]
+    versions = {case.title: (theirs, ours)}
     if case.folder == "boltzmann":
-        versions["in_turn"] = "the same, with gifts settled one at a time"
-    for name, title in versions.items():
-        ours = [in_tickwork(case, name, seed) for seed in range(seeds)]
+        in_turn = [in_tickwork(case, "in_turn", seed) for seed in range(seeds)]
+        versions["the same, with our gifts settled one at a time"] = theirs, in_turn
+    if case.folder == "boids":
+        together = [in_mesa(case, seed, step_together) for seed in range(seeds)]
+        versions["the same, with Mesa's boids moved together"] = together, ours
+    for title, sides in versions.items():
         for metric in theirs[0]:
-            means = (np.array([np.mean(run[metric]) for run in runs]) for runs in (theirs, ours))
+            means = (np.array([np.mean(run[metric]) for run in runs]) for runs in sides)
             yield title, metric, seeds, *compare(*means)
 
 

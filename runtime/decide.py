@@ -19,7 +19,6 @@ from .cohorts import Members
 from .context import Context
 from .errors import Breach, blame, is_breach
 from .hashing import derive_all, split
-from .model import Agent
 from .outbox import typed_rows
 from .tasks import Task
 from .values import Intent, Mail, Message, Outcome
@@ -71,7 +70,7 @@ class Turn:
     def step_cohort(self, group: int, members: Members) -> None:
         try:
             ctx = CohortContext(self, group, members.ids, members.keys, members.subscribed)
-            _refuse_returned(members.state.step(ctx))
+            _refuse_returned(members.state.step(ctx))  # type: ignore[func-returns-value]
         except Exception as error:
             who = f"{members.owner} (agents {members.ids[0]} to {members.ids[-1]})"
             raise blame(self.tick, who, as_breach(error, self.view)) from error
@@ -160,7 +159,7 @@ class Turn:
             except StopIteration:
                 return waiting  # type: ignore[return-value]
 
-    async def _steps(self, ctx: Any, queue: Iterator[tuple[int, int, Agent]]) -> None:
+    async def _steps(self, ctx: Any, queue: Iterator[tuple[int, int, Any]]) -> None:
         rng = ctx.rng
         for ctx.id, rng.row, agent in queue:
             rng.drawn = 0
