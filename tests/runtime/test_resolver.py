@@ -106,7 +106,9 @@ class Crows(Cohort):
     def step(self, ctx):
         done = ctx.outcomes(Grab)
         np.add.at(self.wins, done.rows, done.applied)
-        lost = done.winners >= 0
+        lost = done.rejected_for("claimed by another")
+        assert lost.tolist() == (done.winners >= 0).tolist()
+        assert not done.rejected_for("a reason that was never given").any()
         self.beaten_by[done.rows[lost]] = done.winners[lost]
         robbed, caws = ctx.mail(Robbed), ctx.mail(Caw)
         self.robbed_by[robbed.rows] = robbed.messages.by
