@@ -50,7 +50,7 @@ class Cursor:
 
     def write(self, x: Tensor) -> None:
         self.tape.store(self.port, self.column, x)
-        self.column += size_of(axis for axis in x.axes if axis != self.tape.agents)
+        self.column += size_of(self.tape.for_one(x))
 
 
 class Equations:
@@ -110,10 +110,14 @@ class Equations:
         return tuple(Axis(f"control {c} at {step}", self.s.controls[c]) for c in which)
 
     def expect(self, x: Tensor, factors: Sequence[int], q: Sequence[Tensor]) -> Tensor:
-        """The mean of x under some factors' beliefs. Those that fewest policies move go first."""
-        for f in sorted(factors, key=lambda f: q[f].buffer.size):
+        """The mean of x under some factors' beliefs."""
+        for f in self._smallest_first(factors, q):
             x = self.t.dot(x, q[f], self.states[f])
         return x
+
+    def _smallest_first(self, factors: Sequence[int], q: Sequence[Tensor]) -> list[int]:
+        """Those that fewest policies move. The order reaches the bits, so lanes must not count."""
+        return sorted(factors, key=lambda f: size_of(self.t.for_one(q[f])))
 
     def slice_of(self, array: Array, index: Tensor) -> Tensor:
         """The probabilities at one index."""
@@ -137,7 +141,7 @@ class Equations:
         """q(s) ∝ exp(E[ln A(o | s)]) B(s | s', u) q(s'), for all factors at once, repeatedly."""
         t, before = self.t, self.q
         moved = functools.reduce(t.dot, map(self.present, self.acted), t.literal(1))
-        stayed = t.add([(moved, -1.0), (t.literal(1), 1.0)])
+        stayed = t.complement(moved)
         taken = [self._action_index(table) for table in self.s.B]
         log_prior = []
         for b, action, axis, q in zip(self.B, taken, self.states, before, strict=True):
@@ -212,8 +216,7 @@ class Equations:
         part = t.take(table, array.key, index)
         if self.s.forgets and not fades_all:
             part = self._faded(part, t.take(array.prior, array.key, index), happened, array, q)
-        seen = functools.reduce(t.dot, [q[f] for f in array.factors], weight)
-        part = t.add([(part, 1.0), (t.each(POSITIVE, part), seen)])
+        part = t.add([(part, 1.0), (t.each(POSITIVE, part), self._visited(array, q, weight))])
         table = t.put(table, array.key, index, part)
         t.store(Port.COUNTS, array.column, *((table, None) if fades_all else (part, index)))
         return array._replace(values=table)
@@ -223,9 +226,12 @@ class Equations:
     ) -> Tensor:
         """Each column moves back towards its prior, as far as it was just visited."""
         t = self.t
-        rate = t.dot(happened, self.setting["forgetting"])
-        lost = functools.reduce(t.dot, [q[f] for f in array.factors], rate)
-        return t.add([(counts, t.add([(lost, -1.0), (t.literal(1), 1.0)])), (prior, lost)])
+        lost = self._visited(array, q, t.dot(happened, self.setting["forgetting"]))
+        return t.add([(counts, t.complement(lost)), (prior, lost)])
+
+    def _visited(self, array: Array, q: list[Tensor], weight: Tensor) -> Tensor:
+        """weight ⊗ q, over the array's factors."""
+        return functools.reduce(self.t.dot, [q[f] for f in array.factors], weight)
 
     def novelty(self, array: Array) -> Tensor:
         """For each entry, how far counting it once more would move its Dirichlet (their KL)."""
@@ -245,12 +251,14 @@ class Equations:
         terms, number = [t.literal(0)] * 3, t.literal(0)
         first = self._controls(0)
         later: Axes = ()  # newest first, so that the longest runs of policies lie side by side
+        in_turn: Axes = ()  # the same, oldest first
         for step in range(self.s.depth):
             if self.s.beam is not None and size_of(later) > self.s.beam:
                 later, (number, *kept) = self._prune(later, terms, [number, *terms, *q], step)
-                terms, q = kept[:3], kept[3:]
+                in_turn, terms, q = later, kept[:3], kept[3:]
             now = self._controls(step)
-            later = now + later if step else ()
+            if step:
+                later, in_turn = now + later, in_turn + now
             order = (*later, *first, t.agents)
             q, gains = self._look_ahead(q, step, order, novelties)
             terms = [
@@ -260,8 +268,7 @@ class Equations:
             numbers = t.literal(np.arange(self.actions.size), *now)
             number = self._total([(number, self.actions.size), (numbers, 1.0)], order)
 
-        by_step = [list(g) for _, g in itertools.groupby(later, lambda a: a.name.split()[-1])]
-        axes = [*first, *itertools.chain(*reversed(by_step))]
+        axes = [*first, *in_turn]
         policies = Axis("policy", size_of(axes))
 
         def listed(x: Tensor) -> Tensor:
@@ -284,7 +291,7 @@ class Equations:
 
     def _predict(self, x: Tensor, array: Array, q: list[Tensor], order: Axes) -> Tensor:
         """`expect`, with the outcome first and the policies' axes in their order."""
-        for f in sorted(array.factors, key=lambda f: q[f].buffer.size):
+        for f in self._smallest_first(array.factors, q):
             present = [a for a in (*x.axes, *q[f].axes) if a != self.states[f]]
             axes = [a for a in x.axes if a in present and a not in order]
             x = self.t.dot(x, q[f], self.states[f], axes + [a for a in order if a in present])
@@ -328,7 +335,7 @@ class Equations:
     ) -> tuple[Axes, list[Tensor]]:
         """Keep the best continuations of each first action, so that every action has a value."""
         t, branch = self.t, Axis("branch", size_of(later))
-        beam = Axis(f"beam {step}-", self.s.beam or 0)
+        beam = Axis(f"beam at {step}", self.s.beam or 0)
         order = (*later, *self._controls(0), t.agents)
 
         def branches(x: Tensor) -> Tensor:
@@ -369,10 +376,7 @@ class Equations:
 
 
 @functools.lru_cache(maxsize=256)
-def program_for(
-    structure: Structure, job: Job, own: tuple[str, ...], lanes: int
-) -> tuple[Program, int]:
-    """The program for one job, and how many numbers it gives for each agent."""
+def program_for(structure: Structure, job: Job, own: tuple[str, ...], lanes: int) -> Program:
     equations = Equations(structure, own, lanes)
     if Job.INFER in job:
         equations.perceive(Job.LEARN in job)
@@ -380,4 +384,4 @@ def program_for(
         equations.decide(job)
     else:
         equations.result.write(equations.free_energy)
-    return assemble(equations.t), equations.result.column
+    return assemble(equations.t, equations.result.column)

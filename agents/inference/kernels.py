@@ -5,13 +5,13 @@ term to its last, whichever loop computes it, and vector lanes only ever hold se
 agent gets the same bits alone as in any batch.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ...runtime.arrays import Array, Floats
 from ...runtime.jit import kernel, portable
-from .blocks import block
+from .blocks import block, mapping, sweep
 from .series import SHIFT, decay, digamma_gap, ln
 
 #: Probabilities are raised to this before a logarithm, as in pymdp, so the impossible stays finite.
@@ -20,25 +20,24 @@ TINY = 2.220446049250313e-16
 #: Floats to a cache line. A workspace has this many to spare, so that it can start on one.
 LINE = 8
 
-LOAD, STORE, DOT, DOT_LANES, DOT_SPREAD, TAKE, PUT, RANK, DRAW, SOFTMAX = range(10)
-LOG, X_LOG_X, RECIPROCAL, POSITIVE, NOVELTY = range(10, 15)
+LOAD, STORE, DOT, DOT_LANES, DOT_SPREAD, DOT_TILES, TAKE, PUT, RANK, DRAW, SOFTMAX = range(11)
+LOG, X_LOG_X, RECIPROCAL, POSITIVE, NOVELTY = range(11, 16)
 
 #: An instruction works through `starts[first:last]`, each a place in its output and in its operands
 #: x and y. From each it makes `run` outputs, `*_step` apart, out of `terms` terms, `*_term` apart.
+#: DOT_TILES makes `rows` such runs, `*_row` apart.
 #: All are unsigned, since a check for negative indices would stop a loop from vectorising.
 INSTRUCTION = np.dtype(
     [
         (name, np.uint64)
         for name in (
             *("code", "first", "last", "run", "out_step", "x_step", "y_step"),
-            *("terms", "out_term", "x_term", "y_term", "option"),
+            *("terms", "out_term", "x_term", "y_term", "option", "rows", "out_row", "y_row"),
         )
     ]
 )
-_0: Any = np.uint64(0)
-_1: Any = np.uint64(1)
-_4: Any = np.uint64(4)
-_16: Any = np.uint64(16)
+_0, _1, _2, _3, _4, _8, _16 = cast(Any, np.array([0, 1, 2, 3, 4, 8, 16], np.uint64))
+_ONE_ROW = (_0, _0, _0)
 
 
 @portable
@@ -48,17 +47,25 @@ def _place(index: float) -> Any:
 
 @portable
 def _load(w: Floats, op: Any, starts: Array, port: Any, agent: int) -> None:
-    """Rows of agents become lanes. Lanes past the last agent repeat it."""
+    """Rows of agents become lanes. Lanes past the last row repeat it, so one row serves all."""
     out, column, lanes, size = starts[op["first"], 0], op["x_step"], op["run"], op["terms"]
+    last = len(port) - 1
     if lanes == 1:
         for k in range(size):
-            w[out + k] = port[agent, column + k]
+            w[out + k] = port[min(agent, last), column + k]
         return
-    for tile in range(_0, size, _16):
-        for lane in range(lanes):
-            row = min(agent + np.int64(lane), len(port) - 1)
-            for k in range(tile, min(tile + _16, size)):
-                w[out + k * lanes + lane] = port[row, column + k]
+    for lane in range(_0, lanes, _4):
+        a = min(agent + int(lane), last)
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        at = out + lane
+        for k in range(column, column + size):
+            w[at], w[at + _1], w[at + _2], w[at + _3] = (
+                port[a, k],
+                port[b, k],
+                port[c, k],
+                port[d, k],
+            )
+            at += lanes
 
 
 @portable
@@ -74,6 +81,8 @@ def _store(w: Floats, op: Any, starts: Array, port: Floats, agent: int) -> None:
 
 _SIXTEEN, _FOUR = block(16, spread=False), block(4, spread=False)
 _SIXTEEN_SPREAD, _FOUR_SPREAD = block(16, spread=True), block(4, spread=True)
+_WIDE_TILE, _NARROW_TILE = block(8, spread=True, rows=4), block(4, spread=True, rows=4)
+_FOUR_APART, _SINGLE = block(1, spread=False, rows=4), block(1, spread=False)
 
 
 @portable
@@ -81,46 +90,85 @@ def _dot(w: Floats, op: Any, starts: Array) -> None:
     """out = the sum of x * y, or with `option` out += it.
 
     DOT_LANES promises that out, x and y lie side by side along the run, and DOT_SPREAD that out and
-    x do while y stays put. Those go in blocks as far as they can.
+    x do while y stays put. Those go in vectors as far as they can.
     """
-    code, terms, dx, dy, adds = op["code"], op["terms"], op["x_term"], op["y_term"], op["option"]
+    code, summing = op["code"], (op["x_term"], op["y_term"], op["terms"], op["option"])
     run, out_step, x_step, y_step = op["run"], op["out_step"], op["x_step"], op["y_step"]
     for r in range(op["first"], op["last"]):
         out, x, y, left = starts[r, 0], starts[r, 1], starts[r, 2], run
         if code == DOT_LANES:
             while left >= _16:
-                _SIXTEEN(w, out, x, y, dx, dy, terms, adds)
+                _SIXTEEN(w, (out, x, y), _ONE_ROW, summing)
                 out, x, y, left = out + _16, x + _16, y + _16, left - _16
             while left >= _4:
-                _FOUR(w, out, x, y, dx, dy, terms, adds)
+                _FOUR(w, (out, x, y), _ONE_ROW, summing)
                 out, x, y, left = out + _4, x + _4, y + _4, left - _4
         elif code == DOT_SPREAD:
             while left >= _16:
-                _SIXTEEN_SPREAD(w, out, x, y, dx, dy, terms, adds)
+                _SIXTEEN_SPREAD(w, (out, x, y), _ONE_ROW, summing)
                 out, x, left = out + _16, x + _16, left - _16
             while left >= _4:
-                _FOUR_SPREAD(w, out, x, y, dx, dy, terms, adds)
+                _FOUR_SPREAD(w, (out, x, y), _ONE_ROW, summing)
                 out, x, left = out + _4, x + _4, left - _4
         while left:
-            total = w[out] + w[x] * w[y] if adds else w[x] * w[y]
-            j = _1
-            while j < terms:
-                total, j = total + w[x + j * dx] * w[y + j * dy], j + _1
-            w[out] = total
+            _SINGLE(w, (out, x, y), _ONE_ROW, summing)
             out, x, y, left = out + out_step, x + x_step, y + y_step, left - _1
 
 
 @portable
-def _index(w: Floats, op: Any, starts: Array) -> None:
-    """TAKE reads the term of x that y numbers, and PUT writes that term of out."""
-    out_step, x_step, y_step = op["out_step"], op["x_step"], op["y_step"]
-    run, out_term, x_term = op["run"], op["out_term"], op["x_term"]
+def _dot_apart(w: Floats, op: Any, starts: Array) -> None:
+    """The same where no vector fits. Four sums at once still keep the processor from waiting."""
+    summing = op["x_term"], op["y_term"], op["terms"], op["option"]
+    steps = out_step, x_step, y_step = op["out_step"], op["x_step"], op["y_step"]
     for r in range(op["first"], op["last"]):
-        out, x, y = starts[r, 0], starts[r, 1], starts[r, 2]
-        for _ in range(run):
-            j = np.uint64(max(int(w[y]), 0))
-            w[out + j * out_term] = w[x + j * x_term]
-            out, x, y = out + out_step, x + x_step, y + y_step
+        out, x, y, left = starts[r, 0], starts[r, 1], starts[r, 2], op["run"]
+        while left >= _4:
+            _FOUR_APART(w, (out, x, y), steps, summing)
+            out, x, y, left = out + _4 * out_step, x + _4 * x_step, y + _4 * y_step, left - _4
+        while left:
+            _SINGLE(w, (out, x, y), _ONE_ROW, summing)
+            out, x, y, left = out + out_step, x + x_step, y + y_step, left - _1
+
+
+@portable
+def _dot_tiles(w: Floats, op: Any, starts: Array) -> None:
+    """DOT_SPREAD for rows that share their x: a product of matrices, of at least 4 by 4.
+
+    A tile at an edge steps back to fit and repeats some sums, so this cannot add to out.
+    """
+    summing, down = (op["x_term"], op["y_term"], op["terms"], _0), (op["out_row"], _0, op["y_row"])
+    run, rows = op["run"], op["rows"]
+    for r in range(op["first"], op["last"]):
+        done = _0
+        while done < run:
+            wide, c = done + _8 <= run, min(done, run - _4)
+            for top in range(_0, rows, _4):
+                row = min(top, rows - _4)
+                at = (
+                    starts[r, 0] + row * down[0] + c,
+                    starts[r, 1] + c,
+                    starts[r, 2] + row * down[2],
+                )
+                if wide:
+                    _WIDE_TILE(w, at, down, summing)
+                else:
+                    _NARROW_TILE(w, at, down, summing)
+            done += _8 if wide else _4
+
+
+@portable
+def _index(w: Floats, op: Any, starts: Array) -> None:
+    """TAKE reads the term of x that y numbers, and PUT writes that term of out. y stays put."""
+    run, out_step, x_step = op["run"], op["out_step"], op["x_step"]
+    for r in range(op["first"], op["last"]):
+        j = _place(w[starts[r, 2]])
+        out, x = starts[r, 0] + j * op["out_term"], starts[r, 1] + j * op["x_term"]
+        if out_step == x_step == 1:
+            for c in range(run):
+                w[out + c] = w[x + c]
+        else:
+            for c in range(run):
+                w[out + c * out_step] = w[x + c * x_step]
 
 
 @portable
@@ -151,39 +199,40 @@ def _draw(w: Floats, op: Any, out: Any, x: Any, y: Any) -> None:
 
 
 @portable
+def _log(x: float) -> float:
+    return ln(max(x, TINY))
+
+
+@portable
+def _x_log_x(x: float) -> float:
+    return x * _log(x)
+
+
+@portable
+def _novelty(x: float) -> float:
+    """digamma(x + 1) - ln(x)."""
+    return ln(1.0 + SHIFT / max(x, TINY)) - digamma_gap(x)
+
+
+_DECAYS, _LOGS, _X_LOG_XS, _NOVELTIES = map(mapping, (decay, _log, _x_log_x, _novelty))
+_LESS_TOP, _SHARES = sweep(1, shares=False), sweep(1, shares=True)
+_SIXTEEN_LESS_TOP, _SIXTEEN_SHARES = sweep(16, shares=False), sweep(16, shares=True)
+
+
+@portable
 def _softmax(w: Floats, op: Any, starts: Array) -> None:
-    """Over the first axis of x. y is one term's worth of spare room."""
-    out, x, y = starts[op["first"], 0], starts[op["first"], 1], starts[op["first"], 2]
-    run, terms = op["run"], op["terms"]
-    if run == 1:
-        top = w[x]
-        for j in range(terms):
-            top = max(top, w[x + j])
-        for j in range(terms):
-            w[out + j] = w[x + j] - top
-    else:
-        for c in range(run):
-            w[y + c] = w[x + c]
-        for j in range(_1, terms):
-            for c in range(run):
-                w[y + c] = max(w[y + c], w[x + j * run + c])
-        for j in range(terms):
-            for c in range(run):
-                w[out + j * run + c] = w[x + j * run + c] - w[y + c]
-    for c in range(terms * run):
-        w[out + c] = decay(w[out + c])
+    """Over the first axis of x."""
+    out, x, run, terms = starts[op["first"], 0], starts[op["first"], 1], op["run"], op["terms"]
+    if run == _16:
+        _SIXTEEN_LESS_TOP(w, (out, x), run, terms)
+        _DECAYS(w, out, out, terms * run)
+        _SIXTEEN_SHARES(w, (out, out), run, terms)
+        return
     for c in range(run):
-        total = w[out + c]
-        for j in range(_1, terms):
-            total += w[out + j * run + c]
-        w[y + c] = 1.0 / total
-    if run == 1:
-        for j in range(terms):
-            w[out + j] *= w[y]
-    else:
-        for j in range(terms):
-            for c in range(run):
-                w[out + j * run + c] *= w[y + c]
+        _LESS_TOP(w, (out + c, x + c), run, terms)
+    _DECAYS(w, out, out, terms * run)
+    for c in range(run):
+        _SHARES(w, (out + c, out + c), run, terms)
 
 
 @portable
@@ -196,16 +245,11 @@ def _each(w: Floats, op: Any, starts: Array) -> None:
         for c in range(size):
             w[out + c] = 1.0 if w[x + c] > 0.0 else 0.0
     elif code == LOG:
-        for c in range(size):
-            w[out + c] = ln(max(w[x + c], TINY))
+        _LOGS(w, out, x, size)
     elif code == X_LOG_X:
-        for c in range(size):
-            w[out + c] = w[x + c] * ln(max(w[x + c], TINY))
-    else:  # NOVELTY is digamma(x + 1) - ln(x). In one loop it would be too long to vectorise.
-        for c in range(size):
-            w[out + c] = ln(1.0 + SHIFT / max(w[x + c], TINY))
-        for c in range(size):
-            w[out + c] -= digamma_gap(w[x + c])
+        _X_LOG_XS(w, out, x, size)
+    else:
+        _NOVELTIES(w, out, x, size)
 
 
 @kernel
@@ -215,25 +259,33 @@ def execute(
     w: Floats,
     shared: int,
     lanes: int,
+    first: int,
+    last: int,
     ports: tuple[Floats, ...],
     limits: Floats,
 ) -> int:
-    """Run the first `shared` instructions once, and the rest for each `lanes` agents.
+    """Run the first `shared` instructions once, and the rest for each `lanes` agents from
+    `first` to before `last`.
 
     Port 0 has a row for each agent, which begins with indices: each must be whole, from -1 to below
     its limit. Otherwise nothing is run, and the result is the first bad one's place instead of -1.
     """
     given, w = ports[0], w[(LINE - int(w.ctypes.data) // 8 % LINE) % LINE :]
-    for agent in range(len(given)):
+    for agent in range(first, len(given)):
         for k in range(len(limits)):
-            if not (-1.0 <= given[agent, k] < limits[k] and given[agent, k] % 1.0 == 0.0):
+            index = given[agent, k]
+            if not (-1.0 <= index < limits[k] and index == np.floor(index)):
                 return agent * len(limits) + k
-    for agent in range(0, len(given), lanes):
-        for i in range(shared if agent else 0, len(program)):
+    for agent in range(first, last, lanes):
+        for i in range(shared if agent > first else 0, len(program)):
             op = program[i]
             code = op["code"]
-            if DOT <= code <= DOT_SPREAD:
+            if DOT_LANES <= code <= DOT_SPREAD:
                 _dot(w, op, starts)
+            elif code == DOT:
+                _dot_apart(w, op, starts)
+            elif code == DOT_TILES:
+                _dot_tiles(w, op, starts)
             elif code >= LOG:
                 _each(w, op, starts)
             elif code == SOFTMAX:

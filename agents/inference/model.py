@@ -51,13 +51,21 @@ class Own(TypedDict, total=False):
     forgetting: Any
 
 
+class _Shift(NamedTuple):
+    """A program, and the rows of agents that it serves."""
+
+    program: Program
+    first: int
+    last: int
+
+
 class _Packed(NamedTuple):
     structure: Structure
     model: Floats
     counts: Floats
     limits: Floats
     widths: tuple[int, int, int]  # of the arrays in `Beliefs`
-    programs: dict[object, tuple[Program, int]]  # the latest, since finding one takes microseconds
+    shifts: dict[object, list[_Shift]]  # the latest, since finding them takes microseconds
 
 
 class Model(Value, frozen=True, dict=True, gc=True, eq=False):
@@ -225,13 +233,11 @@ class Model(Value, frozen=True, dict=True, gc=True, eq=False):
         return action
 
     def _run(self, job: Job, beliefs: Beliefs, observation: Any, uniform: Any, own: Own) -> Floats:
-        structure, model, _, limits, widths, programs = self._packed
+        structure, model, _, limits, widths, shifts = self._packed
         states, counts = beliefs.states, beliefs.counts
         rows = states.shape[:-1]
         self._check(beliefs, rows, widths)
         names, columns = self._own(own, rows) if own else ((), [])
-        if "forgetting" in names:
-            structure = structure._replace(forgets=True)
         given = np.empty((*rows, len(limits) + 1))
         senses = len(self.A)
         try:
@@ -248,24 +254,23 @@ class Model(Value, frozen=True, dict=True, gc=True, eq=False):
             given = np.concatenate([given, *columns], axis=-1)
         if not rows:
             given, states, counts = given[None], states[None], counts[None]
-        if (key := (job, names, len(given))) not in programs:
-            if len(programs) > len(Job):
-                programs.clear()
-            programs[key] = _program(structure, job, names, len(given))
-        program, width = programs[key]
-        result = np.empty((len(given), width))
-        ports = (given, states, counts, result, model, program.literals)
-        w = np.empty(program.room)
-        bad = execute.compiled(
-            program.instructions, program.starts, w, program.shared, program.lanes, ports, limits
-        )
-        if bad >= 0:
-            row, k = divmod(bad, len(limits))
-            what = f"the outcome of modality {k}" if k < senses else f"action {k - senses}"
-            raise UsageError(
-                f"{what}{f' in row {row}' if rows else ''} is {given[row, k]:g}, but must be a "
-                f"whole number from 0 to {limits[k] - 1:g}, or -1 for none"
+        if (todo := shifts.get(key := (job, names, len(given)))) is None:
+            if len(shifts) > len(Job):
+                shifts.clear()
+            todo = shifts[key] = _shifts(structure, job, names, len(given))
+        result = np.empty((len(given), todo[0].program.width))
+        for (instructions, starts, literals, shared, lanes, room, _), first, last in todo:
+            ports, w = (given, states, counts, result, model, literals), np.empty(room)
+            bad = execute.compiled(
+                instructions, starts, w, shared, lanes, first, last, ports, limits
             )
+            if bad >= 0:
+                row, k = divmod(bad, len(limits))
+                what = f"the outcome of modality {k}" if k < senses else f"action {k - senses}"
+                raise UsageError(
+                    f"{what}{f' in row {row}' if rows else ''} is {given[row, k]:g}, but must be "
+                    f"a whole number from 0 to {limits[k] - 1:g}, or -1 for none"
+                )
         return result if rows else result[0]
 
     def _check(self, beliefs: Beliefs, rows: tuple[int, ...], widths: tuple[int, int, int]) -> None:
@@ -319,10 +324,17 @@ class Model(Value, frozen=True, dict=True, gc=True, eq=False):
 _STEP = (_INFER_AND_LEARN | Job.DRAW, _INFER_AND_LEARN | Job.BEST)
 
 
-def _program(structure: Structure, job: Job, own: tuple[str, ...], agents: int) -> Any:
-    """Side by side, agents fill the vector lanes, until their workspace outgrows the cache."""
-    alone = program_for(structure, job, own, 1)
+def _shifts(structure: Structure, job: Job, own: tuple[str, ...], agents: int) -> list[_Shift]:
+    """Side by side, agents fill the vector lanes, until their workspace outgrows the cache.
+
+    Those left over take a narrower program, unless they would fill most of the wide one.
+    """
+    if "forgetting" in own:
+        structure = structure._replace(forgets=True)
+    alone, shifts, first = program_for(structure, job, own, 1), [], 0
     for lanes in _LANES:
-        if agents > lanes // 2 and alone[0].room * lanes <= _CACHE:
-            return program_for(structure, job, own, lanes)
-    return alone
+        last = min(first + (agents - first + lanes // 2 - 1) // lanes * lanes, agents)
+        if last > first and alone.room * lanes <= _CACHE:
+            shifts.append(_Shift(program_for(structure, job, own, lanes), first, last))
+            first = last
+    return [*shifts, _Shift(alone, first, agents)] if first < agents or not shifts else shifts

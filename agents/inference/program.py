@@ -10,7 +10,19 @@ from . import kernels
 from .tensors import Axis, Buffer, Step, Tape, Tensor
 
 MAX_WORKSPACE = 1 << 26  # floats
-_SHORTEST_VECTOR_RUN = 4
+_VECTOR = 4  # floats in the narrowest, and rows in a tile
+_VECTOR_LOOPS: dict[tuple[int, ...], int] = {
+    (1, 1, 1): kernels.DOT_LANES,
+    (1, 1, 0): kernels.DOT_SPREAD,
+}
+
+
+class Loop(NamedTuple):
+    size: int
+    strides: tuple[int, ...]  # in out, x and y
+
+
+_ONCE = Loop(1, (0, 0, 0))
 
 
 class Program(NamedTuple):
@@ -20,9 +32,10 @@ class Program(NamedTuple):
     shared: int  # how many instructions, at the front, do not depend on the agent
     lanes: int
     room: int  # floats of workspace
+    width: int  # of each agent's result
 
 
-def assemble(tape: Tape) -> Program:
+def assemble(tape: Tape, width: int) -> Program:
     steps = sorted(_needed(tape.steps), key=lambda step: not _is_shared(step))
     places, room = _lay_out(steps)
     if room > MAX_WORKSPACE:
@@ -45,6 +58,7 @@ def assemble(tape: Tape) -> Program:
         sum(map(_is_shared, steps)),
         tape.agents.size,
         room + kernels.LINE,
+        width,
     )
 
 
@@ -111,12 +125,12 @@ def _encode(step: Step, agents: Axis) -> tuple[dict[str, int], Array]:
 
     axes = [axis for axis in whole.axes[code == kernels.RANK :] if axis != along]
     loops = _loops(axes, _operands(step))
-    # Runs side by side in memory can vectorise. Failing that, the longest run has least overhead.
-    run, strides = loops[-1]
-    if code == kernels.DOT and run >= _SHORTEST_VECTOR_RUN and strides in _VECTOR_LOOPS:
-        fields["code"] = _VECTOR_LOOPS[strides]
-    elif run < _SHORTEST_VECTOR_RUN:
-        loops.sort(key=lambda loop: loop[0])
+    if code == kernels.DOT:
+        fields |= _arrange_dot(loops, terms)
+    else:  # the longest run has least overhead, but one that copies must keep to one index
+        indexed = code in (kernels.TAKE, kernels.PUT)
+        loops.append(_ONCE)
+        loops.sort(key=lambda loop: (not (indexed and loop.strides[2]), loop.size))
     (run, strides), offsets = loops.pop(), one
     for size, outer in loops:
         offsets = (offsets[:, None] + np.multiply.outer(np.arange(size), outer)).reshape(-1, 3)
@@ -128,21 +142,27 @@ def _encode(step: Step, agents: Axis) -> tuple[dict[str, int], Array]:
     return fields | {"run": run, "terms": terms}, offsets
 
 
-_VECTOR_LOOPS: dict[tuple[int, ...], int] = {
-    (1, 1, 1): kernels.DOT_LANES,
-    (1, 1, 0): kernels.DOT_SPREAD,
-}
+def _arrange_dot(loops: list[Loop], terms: int) -> dict[str, int]:
+    """The fields that choose a product's kernel. Its run is left last among the loops."""
+    run, strides = loops[-1]
+    if run < _VECTOR:
+        loops.sort(key=lambda loop: loop.size)
+    if run < _VECTOR or strides not in _VECTOR_LOOPS:
+        return {}
+    sharing = [loop for loop in loops[:-1] if loop.size >= _VECTOR and not loop.strides[1]]
+    if _VECTOR_LOOPS[strides] == kernels.DOT_LANES or terms == 1 or not sharing:
+        return {"code": _VECTOR_LOOPS[strides]}
+    rows, (out_row, _, y_row) = loops.pop(loops.index(max(sharing)))
+    return {"code": kernels.DOT_TILES, "rows": rows, "out_row": out_row, "y_row": y_row}
 
 
-def _loops(
-    axes: list[Axis], operands: tuple[Tensor | None, ...]
-) -> list[tuple[int, tuple[int, ...]]]:
-    """A size and the operands' strides for each loop. Axes that follow on in all make one loop."""
-    loops: list[tuple[int, tuple[int, ...]]] = []
+def _loops(axes: list[Axis], operands: tuple[Tensor | None, ...]) -> list[Loop]:
+    """Axes that follow on in all the operands make one loop."""
+    loops: list[Loop] = []
     for axis in axes:
         if axis.size > 1:
             size, strides = axis.size, tuple(t.stride(axis) if t else 0 for t in operands)
-            if loops and loops[-1][1] == tuple(size * stride for stride in strides):
-                size *= loops.pop()[0]
-            loops.append((size, strides))
-    return loops or [(1, (0, 0, 0))]
+            if loops and loops[-1].strides == tuple(size * stride for stride in strides):
+                size *= loops.pop().size
+            loops.append(Loop(size, strides))
+    return loops or [_ONCE]

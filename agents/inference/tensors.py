@@ -81,6 +81,10 @@ class Tape:
         self.literals: list[float] = []
         self._known: dict[object, Tensor] = {}
 
+    def for_one(self, x: Tensor) -> Axes:
+        """Its axes, less the agents'."""
+        return tuple(axis for axis in x.axes if axis != self.agents)
+
     def literal(self, values: float | Array, *axes: Axis) -> Tensor:
         flat = np.ravel(values).astype(np.float64)
         key = (flat.tobytes(), axes)
@@ -96,7 +100,7 @@ class Tape:
 
     def store(self, port: Port, column: int, x: Tensor, index: Tensor | None = None) -> None:
         """Write x to each agent's row, `index` times its own length past `column`."""
-        x = self.arranged(x, [axis for axis in x.axes if axis != self.agents] + [self.agents])
+        x = self.arranged(x, [*self.for_one(x), self.agents])
         y = index or self.literal(0)
         self.steps.append(Step(kernels.STORE, None, x, y, option=port, column=column))
 
@@ -132,12 +136,16 @@ class Tape:
             self.steps.append(Step(kernels.DOT, out, x, y, option=i > 0))
         return out
 
+    def complement(self, x: Tensor) -> Tensor:
+        """1 - x."""
+        return self.add([(x, -1.0), (self.literal(1), 1.0)])
+
     def each(self, function: int, x: Tensor) -> Tensor:
         return self._once(function, x.axes, x)
 
     def softmax(self, x: Tensor) -> Tensor:
         """Over its first axis."""
-        return self._once(kernels.SOFTMAX, x.axes, x, self._new(x.axes[1:]), x.axes[0])
+        return self._once(kernels.SOFTMAX, x.axes, x, None, x.axes[0])
 
     def take(self, x: Tensor, along: Axis, index: Tensor) -> Tensor:
         """x at an index, whose own axes stand where that axis stood. -1 reads as 0."""

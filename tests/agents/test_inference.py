@@ -63,11 +63,23 @@ def test_another_process_gets_the_same_bits_with_the_compiler_off():
     assert (out.stdout.strip(), out.stderr) == (fingerprint(), "")
 
 
+def with_a_die():
+    """Factor 0 is thrown afresh at each step, so all agents predict it alike."""
+    given = arrays()
+    die = given["pB"][0][:, 0]
+    return given | {
+        "B": [die / die.sum(0), None, None],
+        "pB": [None, *given["pB"][1:]],
+        "B_dependencies": [[], [1, 0], [2]],
+    }
+
+
 @pytest.mark.parametrize("agents", [3, 37])
-@pytest.mark.parametrize("beam", [None, 2])
-def test_an_agent_gets_the_same_bits_alone_as_in_a_batch(agents, beam):
-    model = Model(**arrays(), policy_len=3, beam=beam, use_param_info_gain=True, forgetting=0.1)
+@pytest.mark.parametrize(("given", "beam"), [(arrays, None), (arrays, 2), (with_a_die, None)])
+def test_an_agent_gets_the_same_bits_alone_as_in_a_batch(agents, given, beam):
+    model = Model(**given(), policy_len=3, beam=beam, use_param_info_gain=True, forgetting=0.1)
     together = history(model, agents, 5)
+    utilities = model.plan(together).utility
     seen = np.random.default_rng(1).integers(-1, OUTCOMES, (5, agents, 3))
     for row in range(agents):
         alone, rng = model.beliefs(), Rng(row)
@@ -75,6 +87,7 @@ def test_an_agent_gets_the_same_bits_alone_as_in_a_batch(agents, beam):
             model.step(alone, observation, rng)
         for name in Beliefs.__struct_fields__:
             assert getattr(alone, name).tobytes() == getattr(together, name)[row].tobytes()
+        assert model.plan(alone).utility.tobytes() == utilities[row].tobytes()
     assert execute.interpreted or len(execute.compiled.signatures) == 1
 
 
