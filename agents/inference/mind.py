@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...runtime import maths
-from ...runtime.arrays import Floats, Ints
+from ...runtime.arrays import Floats, Ints, read_only
 from ...runtime.channels import Act, Endowment, endowed
 from ...runtime.cohort_context import CohortContext, CohortSetup
 from ...runtime.model import Cohort, column
 from .attention import CAUSE, CHANGES, CUE, JUMPS, SCATTER, SCENES, attend
 from .model import Beliefs, Model, Own
+from .preferences import prefer
 from .structure import MAX_BEAM, MAX_DEPTH, setting, whole
 
 #: Prior counts, the same for every action: most do little, but any might be the one that helps.
@@ -26,15 +27,6 @@ CHANGE_COUNTS = (0.001, 0.006, 0.06, 0.002, 0.01)
 OPENING_COUNTS = ((1.0, 0.25), (0.25, 1.0))
 SCENE_COUNTS = (0.24, 0.12, 0.12)
 MISREADING = 0.02  # the chance that a cue misleads
-
-#: What each change is taken to be worth, as a distance along the signal.
-SIZES = (-0.16, -0.1, 0.0, 0.03, 0.25)
-URGENCY = 1.5  # how much faster than its size a shortfall's cost grows
-STORE = 0.62  # a signal that is wanted above this is a store, of which more is no harm
-CONTENT = 0.28  # keeps preferences mild when nothing is needed
-#: What an opening is worth, and each scene while there is none, as shares of a needed leap.
-PROMISE = 0.32
-WANDERLUST = (0.0, 0.055, 0.11)
 TEDIUM = 17.0  # nats of habit against an action that has just been tried to no effect
 
 MEMORY = ("counts", "means", "focus", "upward")
@@ -167,22 +159,17 @@ class ActiveInference(Cohort):
         return Beliefs(self.states, self.counts.astype(np.float64), self.action)
 
     def _settings(self) -> Own:
-        """Preferences follow need: a change is worth what it takes off the shortfall's cost."""
-        levels = np.take_along_axis(self.readings, self.signals, 1).astype(np.float64)
-        level, goal = (np.where(self.upward, x, 1.0 - x).T for x in (levels, self.preferred))
-        start = np.where(goal > STORE, np.minimum(level, goal), level)[..., None]
-        off = goal[..., None] - start - SIZES
-        off = np.where(goal[..., None] > STORE, np.maximum(off, 0.0), abs(off))
-        cost = off * (1.0 + URGENCY * off) * self.weights.T[..., None]
-        worth = cost[..., CHANGES.index("steady"), None] - cost
-        need = np.maximum(worth[..., -1:], 0.0)
-        scale = self.preference / (need.max(axis=0) + CONTENT)
-        sought = (need * self.closed.T[..., None]).max(axis=0)
-        opening = scale * PROMISE * need * (0.0, 1.0)
-        scene = scale * sought * WANDERLUST
+        agents, count = self.signals.shape
+        openings, changes = np.empty((count, agents, 2)), np.empty((count, agents, len(CHANGES)))
+        scenes = np.empty((agents, len(SCENES)))
+        prefer(
+            read_only(self.readings), read_only(self.signals), read_only(self.upward),
+            read_only(self.preferred), read_only(self.weights), read_only(self.closed),
+            self.preference, openings, changes, scenes,
+        )  # fmt: skip
         sense, choice, rate, fading = self.temperament.T
         return {
-            "C": [*opening, *(scale * worth), scene],
+            "C": [*openings, *changes, scenes],
             "E": maths.exp(-TEDIUM * self.boredom.astype(np.float64)),
             "zeta": sense,
             "gamma": self.gamma * choice,

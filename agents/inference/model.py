@@ -237,8 +237,7 @@ class Model(Value, frozen=True, dict=True, gc=True, eq=False):
         states, counts = beliefs.states, beliefs.counts
         rows = states.shape[:-1]
         self._check(beliefs, rows, widths)
-        names, columns = self._own(own, rows) if own else ((), [])
-        given = np.empty((*rows, len(limits) + 1))
+        names, given = tuple(own), np.empty((*rows, len(limits) + 1))
         senses = len(self.A)
         try:
             if Job.INFER in job and np.shape(observation)[-1:] != (senses,):
@@ -250,8 +249,8 @@ class Model(Value, frozen=True, dict=True, gc=True, eq=False):
             ) from None
         given[..., senses:-1] = beliefs.action
         given[..., -1] = uniform
-        if columns:
-            given = np.concatenate([given, *columns], axis=-1)
+        if own:
+            given = np.concatenate([given, self._own(own, rows)], axis=-1)
         if not rows:
             given, states, counts = given[None], states[None], counts[None]
         if (todo := shifts.get(key := (job, names, len(given)))) is None:
@@ -295,30 +294,23 @@ class Model(Value, frozen=True, dict=True, gc=True, eq=False):
             if name != "action" and not (array.flags.carray and array.dtype == np.float64):
                 raise UsageError(f"beliefs.{name} must be writeable, contiguous and float64")
 
-    def _own(self, own: Own, rows: tuple[int, ...]) -> tuple[tuple[str, ...], list[Floats]]:
-        columns = []
-        given: dict[str, Any] = dict(own)
-        for name, value in given.items():
+    def _own(self, own: Own, rows: tuple[int, ...]) -> Floats:
+        """A call's settings side by side, with a row for each agent."""
+        parts: list[tuple[str, Any, Indices]] = []
+        for name, value in own.items():
             if name not in SETTINGS:
                 raise UsageError(f"{name} is not a setting; {nearest(name, SETTINGS)}")
             if name == "C":
                 each = zip(
-                    st.listed("C", value, len(self.A), "modality"), self.C or (), strict=True
+                    st.listed(name, value, len(self.A), "modality"), self.C or (), strict=True
                 )
-                parts = [(f"C[{m}]", x, c.shape) for m, (x, c) in enumerate(each)]
+                parts += [(f"C[{m}]", x, c.shape) for m, (x, c) in enumerate(each)]
             elif name == "E":
-                parts = [
-                    (name, value, (self._packed.structure.habits or math.prod(self.num_controls),))
-                ]
+                habits = self._packed.structure.habits or math.prod(self.num_controls)
+                parts.append((name, value, (habits,)))
             else:
-                parts = [(name, value, ())]
-            for label, part, shape in parts:
-                array = st.setting(label, part)
-                if array.shape not in (shape, (*rows, *shape)):
-                    raise UsageError(f"{label} has shape {array.shape}, not {(*rows, *shape)}")
-                columns.append(np.empty((*rows, math.prod(shape))))
-                columns[-1].reshape(*rows, *shape)[...] = array
-        return tuple(given), columns
+                parts.append((name, value, ()))
+        return st.side_by_side(parts, rows)
 
 
 _STEP = (_INFER_AND_LEARN | Job.DRAW, _INFER_AND_LEARN | Job.BEST)

@@ -1,5 +1,7 @@
 """A model's shape without its numbers, and the checks that refuse a malformed model."""
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -48,12 +50,16 @@ class Structure(NamedTuple):
         return (table.outcomes, *states, *(self.controls[c] for c in table.controls))
 
 
-def numbers(name: str, given: Any, low: float = 0.0, high: float = LARGEST) -> Floats:
-    """A private, read-only copy."""
+def _floats(name: str, given: Any) -> Floats:
     try:
-        array = np.array(given, np.float64, order="C")
+        return np.array(given, np.float64, order="C")
     except (TypeError, ValueError):
         raise UsageError(f"{name} must be a rectangular array of numbers") from None
+
+
+def numbers(name: str, given: Any, low: float = 0.0, high: float = LARGEST) -> Floats:
+    """A private, read-only copy."""
+    array = _floats(name, given)
     if not array.size:
         raise UsageError(f"{name} is empty: its shape is {array.shape}")
     if not (array.min() >= low and array.max() <= high):
@@ -65,9 +71,39 @@ def numbers(name: str, given: Any, low: float = 0.0, high: float = LARGEST) -> F
     return array
 
 
+def _range(setting: str) -> tuple[float, float]:
+    return -LARGEST if setting.startswith("C") else 0.0, 1.0 if setting == "forgetting" else LARGEST
+
+
 def setting(name: str, given: Any) -> Floats:
-    low = -LARGEST if name.startswith("C") else 0.0
-    return numbers(name, given, low, 1.0 if name == "forgetting" else LARGEST)
+    return numbers(name, given, *_range(name))
+
+
+def side_by_side(settings: Sequence[tuple[str, Any, Indices]], rows: Indices) -> Floats:
+    """Named values of some shape, each for all agents or for each, as one table.
+
+    A mind passes a dozen at every tick, so they are checked one by one only to name a bad one.
+    """
+    columns, low, high = _columns(tuple((name, shape) for name, _, shape in settings))
+    table = np.empty((*rows, len(low)))
+    for (name, given, shape), column in zip(settings, columns, strict=True):
+        array = _floats(name, given)
+        if array.shape not in (shape, (*rows, *shape)):
+            raise UsageError(f"{name} has shape {array.shape}, not {(*rows, *shape)}")
+        table[..., column] = array.reshape(-1, math.prod(shape))
+    if not ((low <= table) & (table <= high)).all():
+        for name, given, _ in settings:
+            setting(name, given)
+    return table
+
+
+@functools.lru_cache(maxsize=32)
+def _columns(shapes: tuple[tuple[str, Indices], ...]) -> tuple[list[slice], Floats, Floats]:
+    """Where each setting stands in a row, and the least and the most for each place."""
+    sizes = [math.prod(shape) for _, shape in shapes]
+    low, high = np.repeat([_range(name) for name, _ in shapes], sizes, axis=0).T.copy()
+    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return list(itertools.starmap(slice, ends)), low, high
 
 
 def listed(name: str, given: Any, count: int | None, each: str) -> Sequence[Any]:

@@ -237,6 +237,8 @@ def test_a_malformed_model_is_refused(change, message):
         ([0, 0], {}, r"with shape \(2, 3\)"),
         (0, {}, r"with shape \(2, 3\)"),
         ([0, 0, 0], {"gama": 1}, "gamma"),
+        ([0, 0, 0], {"gamma": 2, "forgetting": [0.5, 2]}, r"forgetting\[1\] is 2.0, .* 0 to 1"),
+        ([0, 0, 0], {"C": [[-1] * 3, [0] * 4, [0, np.nan]]}, r"C\[2\]\[1\] is nan"),
         ([0, 0, 0], {"gamma": [1, 2, 3]}, r"gamma has shape \(3,\), not \(2,\)"),
     ],
 )
