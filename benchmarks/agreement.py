@@ -13,7 +13,7 @@ from mesa_models import LARGE, SMALL, chosen, metrics_of
 from scipy import stats
 from timing import print_table
 
-SEEDS = {"small": 40, "large": 10}
+HAPPY = "happy in 1,000"
 SEEN = "neighbours at the end"
 
 
@@ -43,7 +43,7 @@ def in_mesa(case, seed, step=BoidFlockers.step):
         model.step()
     series = {name.lower(): values for name, values in model.datacollector.model_vars.items()}
     if case.folder == "schelling":  # ours counts the happy before a tick's moves, and Mesa after
-        return {"happy": np.divide(series["happy"], series["population"])[:-1]}
+        return {HAPPY: 1000 * np.divide(series["happy"], series["population"])[:-1]}
     return {name: values[1:] for name, values in series.items()}
 
 
@@ -52,8 +52,9 @@ def in_tickwork(case, name, seed):
         with case.in_tickwork(name, seed, folder) as run:
             run.step(case.ticks)
         ticks = metrics_of(run.path)
-    scale = case.ours["agents.0.count"] if case.folder == "schelling" else 1
-    series = {name: [tick[name] / scale for tick in ticks] for name in ticks[0]}
+    series = {name: [tick[name] for tick in ticks] for name in ticks[0]}
+    if case.folder == "schelling":
+        return {HAPPY: 1000 * np.divide(series["happy"], case.ours["agents.0.count"])}
     if case.folder == "boids":
         sky = run.colony.world.sky
         series[SEEN] = [len(sky.near(id, case.theirs["vision"])) for id in sky.ids.tolist()]
@@ -86,7 +87,8 @@ def compare(theirs, ours):
 
 
 if __name__ == "__main__":
-    cases = [(case, SEEDS["small"]) for case in chosen(SMALL)]
-    cases += [(case, SEEDS["large"]) for case in chosen(LARGE)]
+    cases = [(case, 40) for case in chosen(SMALL)]
+    # In the large Schelling hardly anyone is happy, so it takes more seeds to see a difference.
+    cases += [(case, 60 if case.folder == "schelling" else 10) for case in chosen(LARGE)]
     header = ["model", "measure", "seeds", f"Mesa {mesa.__version__}", "Tickwork", "difference"]
     print_table(header, (row for case in cases for row in rows(*case)))
