@@ -37,6 +37,9 @@ start(JSON.parse(process.argv[3])).then(({ serv, save }) => {
     serv.spawnMob(serv.registry.entitiesByName[name].id, serv.overworld, new Vec3(...at)).id
   const items = (name) =>
     Object.fromEntries(player(name).inventory.items().map((item) => [item.name, item.count]))
+  const pace = (name, value) => player(name)._client.write('entity_update_attributes', {
+    entityId: player(name).id, properties: [{ key: 'generic.movement_speed', value, modifiers: [] }]
+  })
 
   /** Clear the middle of the meadow, and stand these players in it: fed, empty-handed, facing north. */
   async function stage (places) {
@@ -46,12 +49,14 @@ start(JSON.parse(process.argv[3])).then(({ serv, save }) => {
       if (block(x, y, z) !== wanted) await put(wanted, x, y, z)
     }
     save.changes.clear() // or the bushes would grow back
+    serv.getSpawnPoint = async () => new Vec3(0.5, 5, 3.5)
     for (const entity of Object.values(serv.entities)) if (entity.type === 'mob') entity.destroy()
     for (const [name, [x, z]] of Object.entries(places)) {
       const one = player(name)
       Object.assign(one, { yaw: 180, pitch: 0, food: 20, highest: 0 })
       one.inventory.items().forEach(({ slot }) => one.inventory.updateSlot(slot, null))
       one.updateHealth(20)
+      pace(name, 0.1)
       one.sendSelfPosition(new Vec3(x + 0.5, 5, z + 0.5))
       Object.assign(one, { yaw: -128, moved: true }) // it went out in degrees, and is kept in 256ths
     }

@@ -1,11 +1,13 @@
 """What needs no server: speech, settings, channels, and the install with a stand-in for npm."""
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+import types
 
 import anyio
 import pytest
@@ -14,7 +16,7 @@ from hypothesis import strategies as st
 
 import tickwork
 from tickwork.world import minecraft as mc
-from tickwork.world.minecraft import install, numbered, speech
+from tickwork.world.minecraft import install, link, numbered, speech
 from tickwork.world.minecraft.actions import flaw
 from tickwork.world.minecraft.process import SCRIPTS
 from tickwork.world.minecraft.server import Server
@@ -114,12 +116,76 @@ def test_the_lock_file_pins_every_package_and_names_no_registry():
     assert {name: packages[f"node_modules/{name}"]["version"] for name in wanted} == wanted
 
 
+def javascript(node, script, *arguments):
+    command = [node.program, "-e", script, *arguments]
+    return subprocess.check_output(command, cwd=node.packages, text=True)
+
+
+def test_a_body_waits_ever_longer_between_logins_up_to_a_minute_and_then_forgives(node):
+    script = """
+        let now = 0
+        const waits = []
+        performance.now = () => now
+        require('node:timers/promises').setTimeout = async (ms) => {
+          now += ms
+          if (waits.push(ms / 1000) === 12) body.leave()
+        }
+        async function enter () {
+          if (waits.length === 10) now += 31_000 // as if it had played for a while
+          throw new Error('ECONNREFUSED')
+        }
+        const body = new (require(process.argv[1]).Body)(0, 'Ada', { enter })
+        process.on('exit', () => console.log(waits))
+    """
+    waits = json.loads(javascript(node, script, SCRIPTS / "body.js"))
+    assert waits == [0.5, 1, 2, 4, 8, 16, 32, 60, 60, 60, 0.5, 1]
+
+
+def test_a_process_is_restarted_after_ever_longer_waits_up_to_a_bound(monkeypatch):
+    lives, lived, waits = [1] * 8 + [31, 1], [], []
+
+    async def run_its_course():
+        lived.append(lives[len(lived)])
+
+    async def sleep(seconds):
+        waits.append(seconds)
+        if len(waits) == len(lives):
+            raise InterruptedError
+
+    clock = {"sleep": sleep, "current_time": lambda: sum(lived) + sum(waits)}
+    monkeypatch.setattr(link, "anyio", types.SimpleNamespace(fail_after=anyio.fail_after, **clock))
+    script = types.SimpleNamespace(wait=run_its_course, last_words="")
+    launch, status = lambda: contextlib.nullcontext(script), anyio.TASK_STATUS_IGNORED
+    with pytest.raises(InterruptedError):
+        anyio.run(link.Kept("server", []).keep, launch, lambda _: anyio.sleep(0), status)
+    assert waits == [0.5, 1, 2, 4, 8, 16, 30, 30, 0.5, 1]
+
+
+def test_a_stall_of_the_sidecar_is_taken_neither_for_a_wall_nor_for_a_silent_server(node):
+    script = """
+        const { ACTIONS } = require(process.argv[1] + '/actions')
+        const { Task } = require(process.argv[1] + '/task')
+        let [now, looks] = [0, 0]
+        performance.now = () => (now += 10_000)
+        const position = { clone () {}, xzDistanceTo: () => (++looks > 2 ? 1 : 0) }
+        const bot = { entity: { position }, ticks: 0, setControlState () {} }
+        const task = new Task(0, 3600)
+        task.onEnd(console.log)
+        task.run(async () => {
+          await ACTIONS.Walk(bot, { blocks: 1 }, task)
+          await task.until(() => ++looks > 5, 2000, 'no answer')
+        })
+    """
+    assert javascript(node, script, SCRIPTS) == "null\n"
+
+
 def test_a_token_in_an_error_is_hidden(node):
     script = "console.log(require(process.argv[1]).printable(new Error(process.argv[2])))"
     message = f"401 for Bearer {'eyJhbGciOi.J9-_x' * 8} refused"
-    command = [node.program, "-e", script, SCRIPTS / "gate.js", message]
-    said = subprocess.run(command, cwd=node.packages, capture_output=True, text=True).stdout
-    assert said == "401 for Bearer [hidden] refused\n"
+    assert (
+        javascript(node, script, SCRIPTS / "gate.js", message)
+        == "401 for Bearer [hidden] refused\n"
+    )
 
 
 @pytest.fixture

@@ -35,9 +35,6 @@ class Probe:
         assert not (isinstance(value, dict) and "error" in value), value["error"]
         return value
 
-    def position(self, name):
-        return self(f"player('{name}').position.toArray()")
-
 
 @pytest.fixture(scope="module")
 def server(node, tmp_path_factory):
@@ -95,6 +92,23 @@ def wait(body, holds):
 def done(body, action):
     result = body.do(action)
     assert result.done, result.reason
+
+
+def resting_place(server, body):
+    """Where the server has Ada, once she has slid to a halt and it has heard of her last step."""
+    for _ in range(PATIENCE):
+        before = body.senses.position
+        done(body, mc.Turn())  # it takes a tick of her own physics, however late that comes
+        place = server("player('Ada').position.toArray()")
+        if body.senses.position == before == pytest.approx(place, abs=0.01):
+            return place
+    pytest.fail(f"she is at {body.senses.position}, and the server has her at {place}")
+
+
+def slow_down(server, body):
+    """To a fifth of her pace, so that she is still on the lawn however long a tick takes."""
+    server("pace('Ada', 0.02)")
+    give(server, body, "apple")  # which arrives after it
 
 
 def give(server, body, name, count=1):
@@ -169,7 +183,7 @@ def test_it_turns_walks_and_jumps(ada, server):
     assert (ada.senses.heading, ada.senses.pitch) == pytest.approx((270, -30), abs=0.2)
     done(ada, mc.Walk(2))
     done(ada, mc.Jump())
-    x, _, z = server.position("Ada")
+    x, _, z = resting_place(server, ada)
     assert (x, z) == (pytest.approx(-2.5, abs=1), pytest.approx(0.5, abs=0.1))
     assert server("player('Ada').yaw") == pytest.approx(64, abs=1)  # west, in 256ths from south
     assert server("player('Ada').highest") > 6
@@ -186,8 +200,7 @@ def test_it_goes_round_a_wall_that_it_cannot_walk_through(ada, server):
     put(server, ada, "stone", *((x, y, -1) for x in (-1, 0, 1) for y in (5, 6)))
     assert ada.do(mc.Walk(3)).reason == "blocked"
     done(ada, mc.GoTo((0, 5, -3), within=0))
-    done(ada, mc.Wait(0.1))
-    assert mc.cell_of(server.position("Ada")) == (0, 5, -3)
+    assert mc.cell_of(resting_place(server, ada)) == (0, 5, -3)
     assert server("block(0, 5, -1)") == "stone"
 
 
@@ -262,16 +275,16 @@ def test_it_strikes_a_player_only_when_told_which(ada, bob, server):
 def test_an_action_spans_ticks_until_its_deadline_or_the_next_action(ada, server):
     assert ada.do(mc.Wait(60, deadline=0.1)).reason == "the deadline passed"
     walk = mc.Walk(100)
+    slow_down(server, ada)
     ada.begin(walk)
-    wait(ada, lambda s: s.position[2] < 0)
+    wait(ada, lambda s: s.position[2] < 0.4)
     done(ada, mc.Say("still walking"))
     assert ada.senses.doing == (walk,)
     ada.begin(mc.Wait(0.6))
     assert ada.finish(walk).reason == "interrupted"
+    stopped = ada.senses.position
     wait(ada, lambda s: not s.doing)
-    stood = server.position("Ada")
-    ada.run.step(4)
-    assert server.position("Ada") == pytest.approx(stood, abs=0.05)
+    assert resting_place(server, ada) == pytest.approx(stopped, abs=0.1)
 
 
 def test_words_stay_words_and_bring_no_kick(ada, bob, server):
@@ -300,13 +313,13 @@ def test_the_dead_respawn_and_can_walk(ada, bob, server):
     wait(ada, lambda s: s.status == "alive")
     assert events(ada.run, since) == [(0, "died", ""), (0, "respawned", "")]
     done(ada, mc.GoTo((3, 5, 0)))
-    assert server.position("Ada")[0] == pytest.approx(3.5, abs=2)
+    assert resting_place(server, ada)[0] == pytest.approx(3.5, abs=2)
     wait(bob, lambda s: s.kin and s.kin[0].distance < 4)
 
 
 def test_the_kicked_keep_trying_while_the_others_go_on(ada, bob, server):
     since, trip = ada.run.tick, mc.GoTo((0, 5, -20))
-    give(server, ada, "apple")
+    slow_down(server, ada)
     ada.begin(trip)
     wait(ada, lambda s: s.doing)
     server("banned.add('Ada'), player('Ada').kick('Out!')")
@@ -337,8 +350,7 @@ def test_another_colony_meets_strangers_and_logs_out_when_its_agent_stops(ada, s
     with tickwork.start(config, out=tmp_path / "guest.trace") as other:
         while other.world.roll and other.tick < PATIENCE:
             other.step()
-        ada.run.step()
-        assert mc.Chat("Guest", None, "hello") in ada.senses.chat
+        wait(ada, lambda s: mc.Chat("Guest", None, "hello") in s.chat)
         other.step(2)
         wait(ada, lambda s: not s.strangers)
         assert server("serv.players.length") == 2

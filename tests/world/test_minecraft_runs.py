@@ -40,7 +40,9 @@ def events(path):
 
 
 def kept(trace):
-    return json.loads(trace.with_name(f"{trace.name}.world").joinpath("world.json").read_text())
+    """The players in the embedded server's latest save."""
+    save = trace.with_name(f"{trace.name}.world") / "world.json"
+    return dict(json.loads(save.read_text())["players"]) if save.exists() else {}
 
 
 class Counter(Puppet):
@@ -63,6 +65,13 @@ def test_a_run_outlives_its_sidecar_and_its_server_and_forks_only_with_one_named
         assert body.do(mc.Dig((x, y - 1, z))).done
         dug = run.tick
 
+        def saved_in_pit():
+            return [saved["position"][1] for saved in kept(path).values()] == [y - 1]
+
+        def disconnected():
+            run.flush()
+            return (0, "disconnected") in events(path)
+
         rest = mc.Wait(60, deadline=60)
         body.begin(rest)
         assert body.until(lambda s: s.doing, PATIENCE)
@@ -70,8 +79,9 @@ def test_a_run_outlives_its_sidecar_and_its_server_and_forks_only_with_one_named
         assert body.finish(rest).reason == "contact with the body was lost"
         assert body.until(lambda s: s.status == "alive", PATIENCE)
 
+        assert body.until(lambda _: saved_in_pit(), PATIENCE)
         os.kill(child(os.getpid(), "server.js"), signal.SIGKILL)
-        assert body.until(lambda s: s.status == "away", PATIENCE)
+        assert body.until(lambda _: disconnected(), PATIENCE)
         assert body.until(lambda s: s.status == "alive" and s.carries("dirt"), PATIENCE)
         assert mc.cell_of(body.senses.position) == (x, y - 1, z)  # still in its pit
         assert (run.agent(0).steps, run.agent(0).told) == (run.tick, Command(rest))
@@ -97,7 +107,8 @@ def test_a_run_outlives_its_sidecar_and_its_server_and_forks_only_with_one_named
 
 
 def test_the_default_colony_is_killed_leaves_no_node_resumes_and_replays_without_node(cli, folder):
-    trace, sets = folder / "run.trace", [f"--set=server.{k}={v}" for k, v in FAST.items()]
+    small = FAST | {"size": 24}  # so that a bush is in sight wherever a body has wandered
+    trace, sets = folder / "run.trace", [f"--set=server.{k}={v}" for k, v in small.items()]
     with cli.start("run", "minecraft", *sets, "--ticks", 10**6, "--out", trace) as process:
         try:
             assert any("Tick3: joined" in line for line in process.stderr)
@@ -111,7 +122,7 @@ def test_the_default_colony_is_killed_leaves_no_node_resumes_and_replays_without
             break
         time.sleep(0.1)
     assert not left
-    assert [name for name, _ in kept(trace)["players"]] == [f"Tick{id}" for id in range(4)]
+    assert sorted(kept(trace)) == [f"Tick{id}" for id in range(4)]
 
     last = tickwork.info(trace).tick + 10
     resumed = cli.json("resume", trace, "--ticks", last)

@@ -12,7 +12,7 @@ const BLOCK_REACH = 4.5
 const ATTACK_REACH = 3.5
 const ANSWER_MS = 2000 // for the server to show a result
 const EAT_MS = 1600
-const STALLED_MS = 500
+const STALLED_TICKS = 10 // of the body's own physics, which a busy machine slows with it
 const LINE_GAP_MS = 1100 // servers kick for more than a line a second
 const FACES = [[0, 1, 0], [1, 0, 0], [-1, 0, 0], [0, 0, 1], [0, 0, -1], [0, -1, 0]]
   .map((face) => new Vec3(...face))
@@ -37,6 +37,8 @@ function equipBot (bot) {
   // Digging calls this to clear the block without the server's word.
   bot._updateBlockState = () => {}
   bot.hands = Promise.resolve()
+  bot.ticks = 0
+  bot.on('physicsTick', () => bot.ticks++)
 }
 
 function standStill (bot) {
@@ -80,13 +82,13 @@ const ACTIONS = {
 
   async Walk (bot, { blocks, direction, sprint }, task) {
     const start = bot.entity.position.clone()
-    let [furthest, moved] = [0, performance.now()]
+    let [furthest, moved] = [0, bot.ticks]
     bot.setControlState(direction, true)
     bot.setControlState('sprint', sprint)
     await task.until(() => {
       const covered = bot.entity.position.xzDistanceTo(start)
-      if (covered > furthest + 0.05) [furthest, moved] = [covered, performance.now()]
-      if (performance.now() - moved > STALLED_MS) fail('blocked')
+      if (covered > furthest + 0.05) [furthest, moved] = [covered, bot.ticks]
+      if (bot.ticks - moved > STALLED_TICKS) fail('blocked')
       return covered >= blocks
     })
   },
@@ -99,10 +101,10 @@ const ACTIONS = {
 
   async Jump (bot, { forward }, task) {
     await task.until(() => bot.entity.onGround || bot.entity.isInWater, ANSWER_MS, 'not on the ground')
-    const { y } = bot.entity.position
+    const [{ y }, began] = [bot.entity.position, bot.ticks]
     bot.setControlState('forward', forward)
     bot.setControlState('jump', true)
-    await task.until(() => bot.entity.position.y > y + 0.3, ANSWER_MS, 'blocked')
+    await task.until(() => bot.entity.position.y > y + 0.3 || (bot.ticks - began > STALLED_TICKS && fail('blocked')))
     bot.setControlState('jump', false)
     await task.until(() => bot.entity.onGround || bot.entity.isInWater)
   },

@@ -43,10 +43,13 @@ class Task {
     return result
   }
 
-  /** Wait for the world to show something. Fails with `otherwise` if it does not within `ms`. */
+  /**
+   * Wait for the world to show something. Fails with `otherwise` if it does not within `ms`.
+   * It counts its looks and not the clock, so a stall of this process is not blamed on the server.
+   */
   async until (shown, ms = Infinity, otherwise = '') {
-    for (const due = performance.now() + ms; !shown();) {
-      if (performance.now() > due) throw new Error(otherwise)
+    for (let waited = 0; !shown(); waited += POLL_MS) {
+      if (waited > ms) throw new Error(otherwise)
       await this.after(sleep(POLL_MS))
     }
   }
