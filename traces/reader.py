@@ -254,6 +254,10 @@ class Trace:
             id = found[0].id
             yield found[0]
 
+    def forget_pages(self) -> None:
+        """SQLite checks a page only as it loads it, so a bad one that failed once may now pass."""
+        self.db.execute("PRAGMA shrink_memory")
+
     def check_pages(self) -> None:
         """Damage to SQLite's own structure can hide a row from a search and not from a scan."""
         self.db.execute("PRAGMA writable_schema = RESET")  # as strict as a writer, for once

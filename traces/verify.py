@@ -15,13 +15,15 @@ _SPAN = (Stream.DIGESTS, Stream.INPUTS, Stream.EVENTS, Stream.MEASURES)
 def verify(trace: Trace) -> Head:
     """Return the trace's head, or raise `Damaged` with the last tick that is sound."""
     walk = Walk(trace)
-    with trace.held_still():
-        try:
+    try:
+        with trace.held_still():
             for _ in walk.rows():
                 pass
-            return walk.finish()
-        except Damaged as error:
-            raise walk.report(error) from error
+            head = walk.finish()
+        trace.check_pages()  # SQLite checks the file's length only as a transaction begins
+    except Damaged as error:
+        raise walk.report(error) from error
+    return head
 
 
 class Walk:
@@ -40,6 +42,7 @@ class Walk:
     def rows(self, until: int | None = None) -> Iterator[tuple[str, Row]]:
         """Each table's name and row once it has proved sound, for records that begin by `until`."""
         trace, span = self.trace, list[Row]()
+        trace.forget_pages()
         trace.origin  # noqa: B018
         for row in trace.rows_after(-1):
             if until is not None and row.first > until <= self.last:
@@ -74,7 +77,6 @@ class Walk:
         trace.journal()
         for _ in trace.spares():
             pass
-        trace.check_pages()
         return head
 
     def report(self, error: Damaged) -> Damaged:

@@ -5,6 +5,7 @@ import pytest
 
 import tickwork as tw
 from tickwork import diff, fork, rewind, show
+from tickwork.runtime import effect_loop
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -91,7 +92,8 @@ def test_effects_are_recalled_while_their_requests_are_the_same():
     assert set(Path("calls.log").read_text().splitlines()[made:]) == {"2"}
 
 
-def test_late_replies_come_at_their_recorded_ticks_or_stay_out_as_they_did():
+def test_late_replies_come_at_their_recorded_ticks_or_stay_out_as_they_did(monkeypatch):
+    monkeypatch.setattr(effect_loop, "GRACE_SECONDS", 0)
     keys = {"agents.0.consults": 0.3, "agents.0.delay": 0.01}
     with tw.start("hamlet.toml", out="a.trace", ticks=40, set=keys) as run:
         run.step(10)

@@ -1,5 +1,8 @@
 """Seeded properties: of random models under kills, resumes and forks, and of damaged traces."""
 
+import functools
+import math
+import os
 import random
 import shutil
 import sqlite3
@@ -10,6 +13,7 @@ import pytest
 import tickwork as tw
 from tickwork import diff, fork, rewind, show, why
 from tickwork.app import snapshotting
+from tickwork.traces import writer
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -160,6 +164,32 @@ class Specimen:
         return summary and summary.tick
 
 
+@pytest.fixture
+def fixed_layout(monkeypatch):
+    """Neither the clock nor chance moves a record, so a seed always spoils the same one."""
+    monkeypatch.setattr(snapshotting, "SNAPSHOT_MIN_SECONDS", math.inf)
+    monkeypatch.setattr(writer, "GROUP_SECONDS", math.inf)
+    monkeypatch.setattr(os, "urandom", random.Random(0).randbytes)
+
+
+@pytest.mark.usefixtures("fixed_layout")
+def test_every_command_gives_the_same_account_of_a_bad_page_or_a_bad_length():
+    whole = tw.run("commons.toml", out="a.trace", ticks=300).trace.read_bytes()
+    # The header's count of pages, and the first cell pointer of each leaf after the tables' roots.
+    leaves = [page for page in range(6 * 4096, len(whole), 4096) if whole[page] == 13]
+    assert len(leaves) > 2
+    for at in [31, *(page + 8 for page in leaves)]:
+        path = Path(f"{at}.trace")
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 128]) + whole[at + 1 :])
+        with pytest.raises(tw.Damaged) as verified:
+            tw.verify(path)
+        command = functools.partial(tw.resume, ticks=301) if at == 31 else tw.replay
+        with pytest.raises(tw.Damaged) as met:
+            command(path)
+        assert met.value.sound_to == verified.value.sound_to
+
+
+@pytest.mark.usefixtures("fixed_layout")
 @pytest.mark.parametrize("killed", [False, True])
 def test_damage_is_harmless_or_reported_and_never_gives_a_wrong_answer(killed):
     specimen = Specimen(killed)
