@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 RECORDED = ("metrics", "tables", "intents", "messages", "asks", "births", "deaths")
 RECOMPUTED = ("agents", "descriptions")
+DROPPED_BY_COMPACTION = ("intents", "messages", "asks")
 USUAL = (*RECORDED, "agents")
 FORMATS = ("parquet", "csv")
 
@@ -58,21 +59,27 @@ def export(
     if format not in FORMATS:
         raise UsageError(f"no format is named {format!r}; {nearest(format, FORMATS)}")
     need("pyarrow", "data", "export")
-    folder, written = Path(out), {}
+    folder, parts, written = Path(out), _parts(only), {}
+
+    def file_for(name: str) -> Path:
+        file = folder / f"{name}.{format}"
+        if os.path.lexists(file) and not overwrite:
+            raise UsageError(f"{file} exists; name another --out, or allow --overwrite")
+        return file
+
     with opened(trace):  # so that a wrong name leaves no folder behind
         pass
+    if "metrics" in parts:  # the one file that is known before all the work is done
+        file_for("metrics")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix=".export-", dir=folder)
     except OSError as error:
         raise UsageError(f"cannot write in {folder}: {error.strerror}") from error
     with scratch as spool, _writing(folder):
-        last, found = _gather(trace, Path(spool), only, every, fields, code, progress)
+        last, found = _gather(trace, Path(spool), parts, every, fields, code, progress)
         for name, table in found.items():
-            file = folder / f"{name}.{format}"
-            if os.path.lexists(file) and not overwrite:
-                raise UsageError(f"{file} exists; name another --out, or allow --overwrite")
-            written[name] = Written(file, table.rows, table.schema.names)
+            written[name] = Written(file_for(name), table.rows, table.schema.names)
         for name, table in found.items():
             write = table.write_csv if format == "csv" else table.write_parquet
             write(Path(spool, written[name].file.name))
@@ -93,14 +100,14 @@ def tables(
     """The same tables in memory, each a `pyarrow.Table`, under the names of their files."""
     need("pyarrow", "data", "tables")
     with tempfile.TemporaryDirectory(prefix="tickwork-") as spool, _writing(Path(spool)):
-        _, found = _gather(trace, Path(spool), only, every, fields, code, progress)
+        _, found = _gather(trace, Path(spool), _parts(only), every, fields, code, progress)
         return {name: table.read() for name, table in found.items()}
 
 
 def _gather(
     path: PathLike,
     folder: Path,
-    only: str | Iterable[str],
+    parts: set[str],
     every: int,
     fields: str | Iterable[str] | None,
     code: PathLike | None,
@@ -110,16 +117,13 @@ def _gather(
     from ..traces.export import COLUMNS, add_record
     from .states import States
 
-    parts, spool = _words(only), Spool(folder)
-    for part in parts:
-        if part not in RECORDED + RECOMPUTED:
-            raise UsageError(f"no part is named {part!r}; {nearest(part, RECORDED + RECOMPUTED)}")
+    spool = Spool(folder)
     whole_number("every", every, 1, MAX_TICKS)
     if "metrics" in parts:
         spool.table("metrics").declare(COLUMNS["metrics"])
     with opened(path, code) as trace:
         last, states = check_tick(trace, trace.head.tick), None
-        if any(part in RECOMPUTED for part in parts):
+        if not parts.isdisjoint(RECOMPUTED):
             try:
                 chosen = None if fields is None else _words(fields)
                 states = States(trace, loader_for(trace, code), spool, parts, chosen)
@@ -128,16 +132,26 @@ def _gather(
                     f"{error}. Agents' state is recomputed, whereas "
                     f"--only {','.join(RECORDED)} needs no code"
                 ) from error
+        read = trace.stored if parts.isdisjoint(DROPPED_BY_COMPACTION) else trace.record
         for tick in range(last + 1):
-            if any(part in RECORDED for part in parts):
-                add_record(spool, trace.record(tick), parts)
+            # State comes first, since computing it also brings back a compacted tick's events.
             if states and (tick % every == 0 or tick == last) and states.reaches(tick):
                 states.add(tick)
+            if not parts.isdisjoint(RECORDED):
+                add_record(spool, read(tick), parts)
             if progress:
                 progress(tick, last)
         if states:
             states.check_fields()
     return last, spool.named()
+
+
+def _parts(only: str | Iterable[str]) -> set[str]:
+    parts = _words(only)
+    for part in parts:
+        if part not in RECORDED + RECOMPUTED:
+            raise UsageError(f"no part is named {part!r}; {nearest(part, RECORDED + RECOMPUTED)}")
+    return set(parts)
 
 
 def _words(given: str | Iterable[str]) -> list[str]:

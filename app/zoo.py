@@ -89,6 +89,7 @@ class StrataEnv(pettingzoo.ParallelEnv):  # type: ignore[misc]
         self._run: Run | None = None
         self._ids: dict[str, int] = {}
         self._seen: dict[str, Observation] = {}
+        self._named, self._newest = 0, -1  # how many agents have a name, and the last one's id
         self.out = Path(out) if out is not None else fresh_path(name).with_suffix("")
         #: The episodes' traces that are kept, oldest first.
         self.traces: collections.deque[Path] = collections.deque()
@@ -133,12 +134,8 @@ class StrataEnv(pettingzoo.ParallelEnv):  # type: ignore[misc]
         if run is None:
             raise UsageError("no episode is under way; call reset()")
         chosen = self._checked(actions)
-        run.submit(
-            Steer(
-                tuple(was[name] for name in chosen),
-                tuple(map(self._actions.__getitem__, chosen.values())),
-            )
-        )
+        steered = tuple(was[name] for name in chosen)
+        run.submit(Steer(steered, tuple(self._actions[action] for action in chosen.values())))
         run.step()
         self._look(run.colony)
         reasons, world = _reasons(run.colony), run.world
@@ -153,21 +150,10 @@ class StrataEnv(pettingzoo.ParallelEnv):  # type: ignore[misc]
         for name, id in was.items():
             action, reason = chosen.get(name), reasons.get(id)
             applied = action is not None and reason is None
-            rewards[name] = float(
-                self._reward(
-                    Transition(
-                        name,
-                        id,
-                        before[name],
-                        action,
-                        seen[name],
-                        applied,
-                        reason,
-                        died[name],
-                        world,
-                    )
-                )
+            step = Transition(
+                name, id, before[name], action, seen[name], applied, reason, died[name], world
             )
+            rewards[name] = float(self._reward(step))
             infos[name] |= {"applied": applied, "reason": reason}  # type: ignore[dict-item]
         return {name: row.copy() for name, row in seen.items()}, rewards, died, truncated, infos
 

@@ -102,16 +102,10 @@ def state_note(tick: int, compared_at: int, found: bool) -> str:
 
 def sample_ticks(first: int, last: int) -> list[int]:
     """A few ticks from `first` to `last`, at gaps that grow in proportion."""
-    return sorted(
-        {
-            first,
-            *(
-                first + round((last - first) ** (n / (_SAMPLES - 1)))
-                for n in range(_SAMPLES)
-                if last > first
-            ),
-        }
-    )
+    if last <= first:
+        return [first]
+    gaps = {round((last - first) ** (n / (_SAMPLES - 1))) for n in range(_SAMPLES)}
+    return [first + gap for gap in sorted({0, *gaps})]
 
 
 def parted(samples: Mapping[int, tuple[Metrics, Metrics]]) -> dict[str, list[Sample]]:
@@ -133,7 +127,7 @@ def queue_of(trace: Trace, tick: int) -> Ranks:
         seed, keys = state["seed"], {slot[0]: slot[1] for slot in state["actors"]}
         for cohort in state["cohorts"].values():
             keys |= zip(*(array_from_map(cohort[n]).tolist() for n in ("ids", "keys")), strict=True)
-        for record in trace.records(snapshot.tick + 1, tick):
+        for record in map(trace.stored, range(snapshot.tick + 1, tick + 1)):
             for births in record.events().births:
                 keys |= enumerate(column_list(births.keys), births.first)
             for item in record.inputs().admitted:

@@ -1,7 +1,7 @@
 """Each kind of event in a few words, the same for `show` and `why`."""
 
 from ...traces.events import Plain
-from ...traces.plain import brief
+from ...traces.plain import TAG, brief
 from ...traces.records import WORLD
 
 
@@ -34,7 +34,7 @@ def answered(row: Plain) -> str:
 
 
 def effect(row: Plain) -> str:
-    return f"called {brief({**row['request'], '$': row['name']})}: {_end(row['result'], row)}"
+    return f"called {brief({**row['request'], TAG: row['name']})}: {_end(row['result'], row)}"
 
 
 def admitted(row: Plain) -> str:
@@ -68,7 +68,7 @@ def _end(result: object, row: Plain) -> str:
 
 def explained(value: object) -> list[str]:
     """An agent's own explanation: a line for each entry, or a table for a list of alike rows."""
-    if not isinstance(value, dict) or "$" in value:
+    if not isinstance(value, dict) or TAG in value:
         return [] if value is None else [brief(value)]
     lines = []
     for name, item in value.items():

@@ -9,7 +9,7 @@ from ...runtime.cohorts import columns_of
 from ...runtime.model import Cohort
 from ...traces.encoding import from_gaps
 from ...traces.events import Plain
-from ...traces.plain import brief, printable
+from ...traces.plain import TAG, brief, printable
 from . import phrases
 from .seeker import Seeker, explanation, to_plain
 
@@ -26,9 +26,7 @@ class WorldScene(msgspec.Struct, kw_only=True):
     population: dict[str, int]  # by lineage
     metrics: dict[str, int | float]
     inputs: list[Plain]
-    intents: dict[
-        str, dict[str, int]
-    ]  # for each kind, how many were applied, and rejected for what
+    intents: dict[str, dict[str, int]]  # by kind, how many were applied, and rejected for what
     messages: dict[str, int]  # by kind
 
     def __str__(self) -> str:
@@ -152,7 +150,7 @@ def agent_scene(seeker: Seeker, tick: int, agent: int) -> AgentScene:
 
 
 def _fields(title: str, value: Any) -> list[str]:
-    if not isinstance(value, dict) or "$" in value:
+    if not isinstance(value, dict) or TAG in value:
         return _section(title, [] if value is None else [brief(value)])
     width = max((len(str(name)) for name in value), default=0)
     lines = [f"{name!s:<{min(width, 32)}}  {brief(item)}" for name, item in value.items()]

@@ -17,7 +17,7 @@ from ...runtime.view import View, freeze
 from ...traces.encoding import array_to_map, unpack
 from ...traces.errors import UsageError
 from ...traces.events import Plain
-from ...traces.history import History
+from ...traces.history import Happenings, History
 from ...traces.plain import plain
 from ...traces.reader import Trace
 from ..recompute import advance, check_tick, restore
@@ -139,9 +139,10 @@ class Seeker:
             ids.append([slot[0] for slot in state["actors"]])
             return agent < state["next_id"] and not any(agent in some for some in ids)
 
-        first = bisect.bisect(range(tick), False, key=gone)
-        earliest = self.trace.snapshot_tick(max(first - 1, 0))
-        return next(t for t in range(earliest, tick) if self.history[t].death(agent))
+        stored = self.trace.snapshot_ticks(0, tick)
+        earliest = stored[max(bisect.bisect(stored, False, key=gone) - 1, 0)]
+        records = map(self.trace.stored, range(earliest, tick))
+        return next(record.tick for record in records if Happenings(record).death(agent))
 
     def _note_listeners(self, colony: Colony) -> None:
         topics = {topic for letters in colony.letters for topic in letters.topics}

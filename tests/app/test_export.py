@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import tickwork
 from tickwork import export, tables
+from tickwork.runtime.colony import Colony
 from tickwork.traces import arrow, events
 
 
@@ -151,6 +152,17 @@ def test_records_export_without_the_model_and_state_says_that_it_needs_it(fair, 
     assert export(fair, "data", only="messages").tables["messages_Cry"].rows == 44
 
 
+def test_a_compacted_trace_is_computed_once_and_only_for_what_it_dropped(fair, folder, monkeypatch):
+    whole, steps, step = tables(fair), [], Colony.step
+    tickwork.compact(fair, keep=0)
+    monkeypatch.setattr(Colony, "step", lambda *args: steps.append(1) or step(*args))
+    assert tables(fair) == whole
+    assert len(steps) == 9
+    (folder / "fair.py").unlink()
+    kept = tables(fair, only="metrics,births,deaths")
+    assert kept == {name: whole[name] for name in ("metrics", "births", "deaths")}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -160,11 +172,13 @@ def test_records_export_without_the_model_and_state_says_that_it_needs_it(fair, 
         ({"fields": "crys"}, "did you mean 'cries'"),
         ({"only": "descriptions"}, "Fair has no describe"),
         ({}, "metrics.parquet exists"),
+        ({"only": "births,deaths"}, "deaths.parquet exists"),
     ],
 )
 def test_a_bad_request_is_named_and_overwrites_nothing(fair, folder, options, message):
     (folder / "data").mkdir()
-    (folder / "data/metrics.parquet").write_text("mine")
+    existing = "metrics" if not options else "deaths"
+    (folder / f"data/{existing}.parquet").write_text("mine")
     with pytest.raises(tickwork.UsageError, match=message):
         export(fair, "data", **options)
     assert [file.read_text() for file in (folder / "data").iterdir()] == ["mine"]
