@@ -13,16 +13,34 @@ import sys
 import tempfile
 import threading
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from timing import print_table
 
 import tickwork
 from tickwork.traces.encoding import from_gaps
 
-HARBOUR = Path(__file__).with_name("harbour")
+T = TypeVar("T")
+
+MODEL = Path(__file__).with_name("harbour") / "harbour.py"
+CONFIG = """
+seed = 7
+ticks = {size.ticks}
+world.kind = "harbour.py:Coast"
+agents = [
+    {{ kind = "harbour.py:Skipper", count = {size.count} }},
+    {{ kind = "harbour.py:Dockers", count = {size.count} }},
+]
+"""
+# Any run passes the gate, which is there only so that the sweep writes a receipt.
+EXPERIMENT = """
+config = "harbour.toml"
+seeds = 2
+ticks = {size.brief}
+gate = {{ metric = "crates", at_most = 1e6 }}
+"""
 TRACE, OUT = "new/whole.trace", "new/out"
 CHANGE = "world.duty=0.2"
 QUICK_SECONDS = 0.1  # a call that takes less is the best of three
@@ -37,12 +55,17 @@ class Size(NamedTuple):
     def late(self) -> int:
         return self.ticks * 9 // 10
 
+    @property
+    def brief(self) -> int:
+        """For the commands that make several runs."""
+        return self.ticks // 5
+
 
 SIZES = [
     Size("small", 20, 20),
-    Size("usual", 150, 100),
-    Size("10 x agents", 1500, 100),
-    Size("10 x ticks", 150, 1000),
+    Size("usual", 100, 100),
+    Size("10 x agents", 1000, 100),
+    Size("10 x ticks", 100, 1000),
 ]
 
 
@@ -55,6 +78,7 @@ class Job(NamedTuple):
 
 
 def jobs(size: Size, agent: int) -> dict[str, Job]:
+    """They run where `prepare` has, with copies of its traces in `new/`."""
     ticks, late = size.ticks, size.late
     return {
         "--version": Job(),
@@ -63,7 +87,7 @@ def jobs(size: Size, agent: int) -> dict[str, Job]:
         "replay": Job((TRACE,)),
         "verify": Job((TRACE,)),
         "info": Job((TRACE,)),
-        "check": Job(("harbour.toml",), {"ticks": ticks // 5}),
+        "check": Job(("harbour.toml",), {"ticks": size.brief}),
         "diff": Job((TRACE, "new/fork.trace")),
         "show": Job((TRACE,), {"tick": late}),
         "why": Job((TRACE,), {"tick": late, "agent": agent}),
@@ -83,16 +107,16 @@ def jobs(size: Size, agent: int) -> dict[str, Job]:
 
 def prepare(size: Size, names: list[str]) -> dict[str, Job]:
     """Fill the current folder with the model and what the jobs read, which warms the caches too."""
-    shutil.copytree(HARBOUR, ".", dirs_exist_ok=True)
-    config = Path("harbour.toml")
-    text = config.read_text().replace("count = 150", f"count = {size.count}")
-    config.write_text(text.replace("ticks = 100", f"ticks = {size.ticks}"))
-    command("run", Job((config.name,), {"ticks": size.late, "out": "past/most.trace"}))
-    shutil.copy("past/most.trace", "past/whole.trace")
-    command("resume", Job(("past/whole.trace",), {"ticks": size.ticks}))
-    if "diff" in names:
-        options = {"at": size.late, "set": "seed=8", "out": "past/fork.trace"}
-        command("fork", Job(("past/whole.trace",), options))
+    shutil.copy(MODEL, ".")
+    Path("harbour.toml").write_text(CONFIG.format(size=size))
+    Path("gate.toml").write_text(EXPERIMENT.format(size=size))
+    command("run", Job(("harbour.toml",), {"out": "past/whole.trace"}))
+    for name, options in {
+        "resume": {"ticks": size.late, "out": "past/most.trace"},
+        "diff": {"set": CHANGE, "out": "past/fork.trace"},
+    }.items():
+        if name in names:
+            command("fork", Job(("past/whole.trace",), {"at": size.late, **options}))
     if {"reproduce", "gates"} & {*names}:
         command("sweep", Job(("gate.toml",), {"out": "sweep"}))
     with tickwork.Trace("past/whole.trace") as trace:
@@ -174,7 +198,7 @@ def spent() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def measure(how, name: str, size: Size, job: Job):
+def measure(how: Callable[[str, Job], T], name: str, size: Size, job: Job) -> T:
     with contextlib.chdir(size.name), afresh(name, job) as ready:
         return how(name, ready)
 

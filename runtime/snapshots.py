@@ -21,6 +21,7 @@ from .values import Outcome
 from .verdicts import Verdicts
 
 
+@collector.paused()
 def take(colony: Colony) -> Snapshot:
     census = colony.census
     state = colony.header() | {
