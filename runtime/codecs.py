@@ -9,6 +9,7 @@ import operator
 import reprlib
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,10 @@ class Codec:
         """True if `fix` would change none of `values`. It may say False when unsure."""
         return False
 
+    def all_flat(self, values: list[Any]) -> bool:
+        """As `all_fit`, for mutable values that hold nothing mutable themselves."""
+        return False
+
     def wrong(self, value: object) -> Unfit:
         return Unfit(f"must be {self.name}, not {show(value)}")
 
@@ -122,7 +127,7 @@ class Scalar(Codec):
 
     def all_fit(self, values: Any) -> bool:
         kind = self._kind
-        if operator.countOf(map(type, values), kind) != len(values):
+        if not _all_are(kind, values):
             return False
         if kind is int:
             return _in_range(values)
@@ -130,6 +135,14 @@ class Scalar(Codec):
             whole = sum(values)
             return bool(whole == whole)
         return kind is not str or _encodes("".join(values))
+
+
+def _all_are(kind: type, values: Any) -> bool:
+    return operator.countOf(map(type, values), kind) == len(values)
+
+
+def _fit_together(codec: Codec, containers: Iterable[Iterable[Any]]) -> bool:
+    return not codec.mutable and codec.all_fit(list(chain.from_iterable(containers)))
 
 
 def _in_range(numbers: Any) -> bool:
@@ -206,6 +219,9 @@ class ListOf(Codec):
         owned.append(value)
         self.item.fix_each(value, owned)
         return value
+
+    def all_flat(self, values: list[Any]) -> bool:
+        return _all_are(list, values) and _fit_together(self.item, values)
 
     def load(self, raw: Any, source: Source) -> Any:
         if not isinstance(raw, list | tuple):
@@ -284,6 +300,13 @@ class DictOf(Codec):
                 except Unfit as error:
                     raise error.under(f"[{key!r}]") from None
         return value
+
+    def all_flat(self, values: list[Any]) -> bool:
+        return (
+            _all_are(dict, values)
+            and _fit_together(self.key, values)
+            and _fit_together(self.value, map(dict.values, values))
+        )
 
     def load(self, raw: Any, source: Source) -> Any:
         if not isinstance(raw, dict):
@@ -372,6 +395,16 @@ class LogOf(Codec):
         self.item.fix_each(value.items, owned, value.checked)
         value.checked = len(value)
         return value
+
+    def all_flat(self, values: list[Any]) -> bool:
+        if not _all_are(Log, values):
+            return False
+        grown = [log.items for log in values if log.items.checked < len(log.items)]
+        if not _fit_together(self.item, [items[items.checked :] for items in grown]):
+            return False
+        for items in grown:
+            items.checked = len(items)
+        return True
 
     def load(self, raw: Any, source: Source) -> Any:
         items = log_items(raw, source.blobs) if isinstance(raw, dict) and LOG in raw else raw

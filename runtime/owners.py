@@ -1,10 +1,12 @@
 """Checking state after it may have changed: its types, and that no two fields share an object."""
 
+import collections
 import functools
 from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from typing import Any
 
-from .codecs import Alias, Owned, Unfit
+from .codecs import Alias, Codec, Owned, Unfit
 from .errors import RunFailed
 from .schema import column, fields_of
 
@@ -15,23 +17,25 @@ class Owners:
     """Who holds each mutable object. A shared one would come back from a snapshot as two."""
 
     def __init__(self) -> None:
-        self._held: dict[Owner, Owned] = {}  # keeps the objects alive, so their addresses hold
+        # It keeps the objects alive, so their addresses hold.
+        self._held: dict[Owner, Owned] = collections.defaultdict(list)
         self._holder: dict[int, tuple[Owner, str]] = {}
 
     def release(self, owners: Iterable[Owner]) -> None:
-        if self._held:
-            for owner in owners:
-                for item in self._held.pop(owner, ()):
-                    del self._holder[id(item)]
+        held, holder = self._held, self._holder
+        if held:
+            for address in map(id, chain.from_iterable(map(held.pop, owners, repeat(())))):
+                del holder[address]
 
     def check(self, tick: int, owners: Sequence[Owner], states: Sequence[Any]) -> None:
         """Fix the fields of `states`, all of one class, in place. Release their owners first."""
         cls = type(states[0])
         aliases: list[tuple[Owner, str, object]] = []
         owned: Owned = []
-        for name, codec in fields_of(cls).fields.items():
-            if len(states) > 2 and not codec.mutable and codec.all_fit(column(states, name)):
-                continue
+        fields = fields_of(cls).fields
+        if len(states) > 2:
+            fields = self._left_by_columns(owners, states, fields)
+        for name, codec in fields.items():
             for at, state in enumerate(states):
                 owner, value = owners[at], getattr(state, name)
                 try:
@@ -52,7 +56,7 @@ class Owners:
                         raise self._shared(tick, owner, cls, name, item)
                     else:
                         self._holder[id(item)] = owner, name
-                        self._held.setdefault(owner, []).append(item)
+                        self._held[owner].append(item)
         for owner, name, base in aliases:
             if id(base) in self._holder:
                 raise self._shared(tick, owner, cls, name, base)
@@ -63,6 +67,28 @@ class Owners:
                         raise _refusal(
                             tick, owner, cls, f"{name} is not declared; give it a type in the class"
                         )
+
+    def _left_by_columns(
+        self, owners: Sequence[Owner], states: Sequence[Any], fields: dict[str, Codec]
+    ) -> dict[str, Codec]:
+        """Check each field of all the states at once. Gives those that need a closer look."""
+        left, flat = {}, []
+        for name, codec in fields.items():
+            values = column(states, name)
+            if codec.mutable and codec.all_flat(values) and self._take(owners, name, values):
+                flat.append(values)
+            elif codec.mutable or not codec.all_fit(values):
+                left[name] = codec
+        if flat:
+            self._held.update(zip(owners, map(list, zip(*flat, strict=True)), strict=True))
+        return left
+
+    def _take(self, owners: Sequence[Owner], name: str, values: list[Any]) -> bool:
+        holders = dict(zip(map(id, values), zip(owners, repeat(name)), strict=True))
+        if len(holders) < len(values) or not self._holder.keys().isdisjoint(holders.keys()):
+            return False
+        self._holder |= holders
+        return True
 
     def _shared(self, tick: int, owner: Owner, cls: type, name: str, item: object) -> RunFailed:
         other, field = self._holder[id(item)]

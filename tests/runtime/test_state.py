@@ -154,6 +154,49 @@ def test_a_fault_names_the_tick_the_agent_and_the_field(start, fault):
         run.step(3)
 
 
+class Hoarder(Agent):
+    fault: str = ""
+    coins: list[int] = []
+    spare: list[int] = []
+    prices: dict[str, float] = {}
+    diary: Log[str] = field(default_factory=Log)
+
+    async def step(self, ctx):
+        self.coins, self.spare = self.spare, self.coins
+        self.diary.append("a day")
+        if ctx.id == 0 and ctx.tick == 1:
+            SHARED[:] = [self.coins]
+            if "asleep" in self.fault:
+                ctx.sleep()
+        if ctx.id == 3 and ctx.tick == 2:
+            exec(self.fault)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("self.coins.append(0.5)", r"field coins\[0\] must be int"),
+        ("self.prices[1] = 1.0", "field prices has a key that must be str"),
+        ("self.prices['a'] = math.nan", r"field prices\['a'\] is NaN"),
+        ("self.diary.append(1)", r"field diary\[2\] must be str"),
+        ("self.spare = self.coins", "shares a list with field coins of agent 3"),
+        ("self.spare = SHARED[0]", "shares a list with field spare of agent 0"),
+        ("self.spare = SHARED[0]  # asleep", "shares a list with field coins of agent 0"),
+    ],
+)
+def test_a_fault_in_one_of_many_lists_dicts_or_logs_is_found(start, fault, words):
+    run = start(World, {"kind": Hoarder, "count": 6, "fault": fault})
+    with pytest.raises(RunFailed, match=f"tick 2, agent 3.*{words}"):
+        run.step(2)
+    SHARED.clear()
+
+
+def test_one_of_many_lists_or_dicts_is_brought_to_its_declared_type(play):
+    fault = "self.prices['a'], self.coins = 1, (np.int8(2),)"
+    hoarder = play(World, {"kind": Hoarder, "count": 6, "fault": fault}, ticks=2).agent(3)
+    assert repr((hoarder.prices, hoarder.coins)) == "({'a': 1.0}, [2])"
+
+
 class Keeper(Agent):
     names: list[str] = []
     grid: Floats | None = None
