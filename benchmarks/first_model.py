@@ -59,7 +59,7 @@ def row(goats, regrowth, ticks):
 
 
 if __name__ == "__main__":
-    traced(EXAMPLES / "commons/herd.toml", 2)  # compile
+    traced(EXAMPLES / "commons/herd.toml", 2, **{"agents.0.count": 100_000})  # load the kernels
     cases = [(10_000, 15_000, 200), (10_000, 30, 200), (100, 150, 3000)]
     header = [
         "goats",

@@ -38,7 +38,7 @@ def sleepers(out, count):
 
 
 def cohort(out, count):
-    traced(HERD, 2)
+    traced(HERD, 60, **{"agents.0.count": 1000})  # enough to load the kernels
     before, ticks = resident_bytes(), 30_000_000 // count
     sizes = {"agents.0.count": count, "world.regrowth": count * 3 // 2}
     with tickwork.start(HERD, set=sizes, out=out) as run:

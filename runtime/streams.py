@@ -11,6 +11,20 @@ from .jit import Kernel, Lent
 from .rng import RECORD, Rng
 
 
+class _Patience:
+    """Loading Numba takes as long as some 100,000 draws do without it, and the bits are the same.
+
+    So a process that draws little, such as a `show`, never loads it.
+    """
+
+    draws_left = 50_000
+
+    @classmethod
+    def allows(cls, draws: int) -> bool:
+        cls.draws_left -= draws
+        return cls.draws_left >= 0
+
+
 def _vectorised(draw: Callable[..., Any], gives: type, *takes: type) -> Callable[..., Array]:
     def none(streams: Any, out: Array) -> None:
         for i in range(len(out)):
@@ -36,7 +50,8 @@ def _vectorised(draw: Callable[..., Any], gives: type, *takes: type) -> Callable
             shape = (len(out), np.shape(arg)[-1]) if draw is Rng.weighted else out.shape
             columns.append(np.empty(shape, dtype))
             np.copyto(columns[-1], arg)
-        compiled(streams, out, *columns)
+        by_hand = not Kernel.in_use and _Patience.allows(len(out))
+        (loop if by_hand else compiled)(streams, out, *columns)
         return out
 
     return call

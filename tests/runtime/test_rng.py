@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tickwork.runtime import hashing
+from tickwork.runtime import hashing, streams
 from tickwork.runtime.ahead import Ahead, Crowd
-from tickwork.runtime.jit import kernel
+from tickwork.runtime.jit import Kernel, kernel
 from tickwork.runtime.rng import Rng
 from tickwork.runtime.streams import Streams
 
@@ -131,15 +131,25 @@ MOMENTS = {
 
 
 @pytest.mark.parametrize("case", MOMENTS)
-def test_a_column_of_streams_has_the_right_moments_and_each_row_draws_as_if_alone(case):
+def test_a_column_of_streams_has_the_right_moments_and_each_row_draws_as_if_alone(
+    case, monkeypatch
+):
+    monkeypatch.setattr(streams._Patience, "draws_left", 0)
     args, mean, variance = MOMENTS[case]
     name = case.split()[0]
     seeds = hashing.derive_all(1, np.arange(N, dtype=np.uint64))
-    drawn = getattr(Streams(seeds), name)(*args)
+    drawn = getattr(compiled := Streams(seeds), name)(*args)
     assert abs(drawn.mean() - mean) < 4 * math.sqrt(variance / N)
     assert drawn.var() == pytest.approx(variance, rel=0.07)
     alone = [getattr(Rng(1).split(row), name)(*args) for row in range(40)]
     assert drawn[:40].tolist() == alone
+
+    monkeypatch.setattr(streams._Patience, "draws_left", 40)
+    monkeypatch.setattr(Kernel, "in_use", False)
+    few = Streams(seeds[:40])
+    assert getattr(few, name)(*args).tolist() == alone
+    assert (streams._Patience.draws_left, Kernel.in_use) == (0, False)
+    assert few.random().tolist() == compiled.random()[:40].tolist()
 
 
 def test_below_has_no_bias_where_a_plain_remainder_would():
