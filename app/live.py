@@ -25,8 +25,7 @@ from ..traces.writer import Writer
 from . import provenance as provenances
 from .config import Loaded, Overrides, PathLike, parse_overrides
 from .inheriting import Legacy
-from .paths import fresh_path as fresh_path
-from .paths import without_paths
+from .paths import fresh_path, without_paths
 from .recompute import opened, ready_to_go_on
 from .snapshotting import Snapshotter
 from .summary import Summary

@@ -28,7 +28,8 @@ from ..world.strata.senses import CHANNELS
 from ..world.strata.steered import Steer, Steered, SteeredStrata
 from ..world.strata.world import PORTS, Strata
 from .config import Config, Loaded, Overrides, PathLike, load
-from .live import Run, fresh_path
+from .live import Run
+from .paths import fresh_path
 
 Observation = NDArray[np.float32]
 

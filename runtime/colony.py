@@ -1,7 +1,6 @@
 """A colony and its tick: a pure function of the state before it, the seed and the tick's inputs."""
 
 import functools
-import gc
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -9,7 +8,7 @@ from typing import Any, Self
 from blake3 import blake3
 
 from ..traces.records import BEFORE_TICK_0, WORLD, Admitted, Births, Inputs, TickRecord
-from . import inputs, lifecycle, tasks
+from . import collector, inputs, lifecycle, tasks
 from .catalogue import Catalogue
 from .census import Census, Group
 from .decide import decide
@@ -87,16 +86,10 @@ class Colony:
     def step(self, admitted: Sequence[Admitted], door: Door) -> TickRecord:
         """Run one tick. If it raises, the colony is half-changed and must be dropped."""
         now = Moment(self, self.tick + 1, admitted, door)
-        # A tick holds many objects that die with it, which the collector would scan to no end.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with collector.paused():
             with self.guard, now:
                 self._run_phases(now)
             return self._commit(now, self.record.digests.chain)
-        finally:
-            if collecting:
-                gc.enable()
 
     @functools.cached_property
     def guard(self) -> Guard:

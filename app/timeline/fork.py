@@ -36,7 +36,8 @@ from .. import provenance as provenances
 from .. import upgrading
 from ..calls import Progress, deferred_interrupt, drive
 from ..config import Overrides, PathLike, parse_overrides
-from ..live import Publisher, Run, fresh_path
+from ..live import Publisher, Run
+from ..paths import fresh_path
 from ..recompute import advance, colony_at, epochs_explained, opened
 from ..summary import Summary
 
