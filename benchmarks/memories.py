@@ -62,7 +62,8 @@ def measure(kind: type, initial: int, out: Path) -> str:
             recall = f"{milliseconds(run.step, 7):,.1f} ms"
             run.set("agents.0.recalls", False)
         run.step()
-        snapshot = milliseconds(run._snapshot, 1)
+        run.flush()
+        snapshot = milliseconds(lambda: (run._snapshot(), run.flush()), 1)
     with tickwork.Trace(out) as trace:
         row = trace._latest(tickwork.traces.store.Stream.SNAPSHOT, run.tick)
     return f"{tick:,.1f} ms | {recall} | {snapshot:,.0f} ms | {len(row.data) / 1e6:,.2f} MB"

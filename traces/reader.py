@@ -190,7 +190,9 @@ class Trace:
 
     def span_row(self, stream: Stream, tick: int) -> Row:
         """The record of a stream that holds `tick`."""
-        row = self._latest(stream, tick)
+        # Reading forward, it starts at this very tick, and so takes one query and no transaction.
+        starting = list(self.rows("records", "id = ?", (record_id(tick, stream),)))
+        row = starting[0] if starting else self._latest(stream, tick)
         if row.last < tick:
             raise self.damage(f"{_record_for(stream, tick)} is missing")
         return row
