@@ -69,7 +69,7 @@ class Ahead(Rng):
 
     def below(self, n: int) -> int:
         drawn = self.drawn
-        if drawn < self._depth and 0 < n < _SMALL:
+        if drawn < self._depth and 1 <= n < _SMALL:
             bits: int = (self._bits[drawn] or self._crowd.bits_at(drawn))[self.row]
             if bits < _SURE:
                 self.drawn = drawn + 1

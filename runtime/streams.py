@@ -10,6 +10,8 @@ from .hashing import derive_all, word_of
 from .jit import Kernel, Lent
 from .rng import RECORD, Rng
 
+_ALL = np.empty(0, np.int64)
+
 
 class _Patience:
     """Loading Numba takes as long as some 100,000 draws do without it, and the bits are the same.
@@ -26,17 +28,19 @@ class _Patience:
 
 
 def _vectorised(draw: Callable[..., Any], gives: type, *takes: type) -> Callable[..., Array]:
-    def none(streams: Any, out: Array) -> None:
-        for i in range(len(out)):
-            out[i] = draw(streams[i])
+    """The loops draw from the whole column, in `rows` unless that is empty. A row may repeat."""
 
-    def one(streams: Any, out: Array, a: Array) -> None:
+    def none(streams: Any, rows: Ints, out: Array) -> None:
         for i in range(len(out)):
-            out[i] = draw(streams[i], a[i])
+            out[i] = draw(streams[rows[i] if len(rows) else i])
 
-    def two(streams: Any, out: Array, a: Array, b: Array) -> None:
+    def one(streams: Any, rows: Ints, out: Array, a: Array) -> None:
         for i in range(len(out)):
-            out[i] = draw(streams[i], a[i], b[i])
+            out[i] = draw(streams[rows[i] if len(rows) else i], a[i])
+
+    def two(streams: Any, rows: Ints, out: Array, a: Array, b: Array) -> None:
+        for i in range(len(out)):
+            out[i] = draw(streams[rows[i] if len(rows) else i], a[i], b[i])
 
     loops: list[Callable[..., None]] = [none, one, two]
     loop = loops[len(takes)]
@@ -51,7 +55,8 @@ def _vectorised(draw: Callable[..., Any], gives: type, *takes: type) -> Callable
             columns.append(np.empty(shape, dtype))
             np.copyto(columns[-1], arg)
         by_hand = not Kernel.in_use and _Patience.allows(len(out))
-        (loop if by_hand else compiled)(streams, out, *columns)
+        rows = _ALL if streams._rows is None else streams._rows
+        (loop if by_hand else compiled)(streams._whole or streams, rows, out, *columns)
         return out
 
     return call
@@ -76,12 +81,14 @@ class Streams(Lent):
     `streams[mask]` draws from some alone, and `streams[i]` is one `Rng`, in a kernel as well.
     """
 
-    __slots__ = ("_rows", "_seeds", "_states")
+    __slots__ = ("_repeats", "_rows", "_seeds", "_states", "_whole")
 
     def __init__(self, seeds: Words) -> None:
         self._seeds = seeds
         self._states = seeds.copy()
         self._rows: Ints | None = None
+        self._whole: Streams | None = None  # that these were picked from
+        self._repeats = False  # whether a row may have been picked twice
 
     def __len__(self) -> int:
         return len(self._seeds)
@@ -97,6 +104,8 @@ class Streams(Lent):
         some = Streams.__new__(Streams)
         some._seeds, some._states = self._seeds[which], self._states
         some._rows = (np.arange(len(self)) if self._rows is None else self._rows)[which]
+        some._whole = self._whole or self
+        some._repeats = self._repeats or np.asarray(which).dtype.kind in "iu"
         return some
 
     def split(self, *names: str | int) -> "Streams":
@@ -106,6 +115,11 @@ class Streams(Lent):
         return Streams(seeds)
 
     def lend(self) -> Any:
+        if self._repeats and len(np.unique(self._rows)) < len(self):  # type: ignore[arg-type]
+            raise ValueError(
+                "a kernel or a space was given one generator twice, and would draw the same from "
+                "both; give a kernel the whole column and the rows, and use `rng[rows[i]]` there"
+            )
         return (self._states if self._rows is None else self._states[self._rows]).view(RECORD)
 
     def reclaim(self, lent: Any) -> None:

@@ -225,3 +225,16 @@ def test_draws_made_ahead_are_the_plain_ones_even_where_a_biased_word_is_passed_
         for _ in range(6):
             assert (ahead.below(n), ahead.random()) == (plain.below(n), plain.random())
         assert ahead.state == plain.state
+
+
+@pytest.mark.parametrize("patience", [0, 100])
+def test_a_generator_that_is_picked_twice_draws_twice(patience, monkeypatch):
+    monkeypatch.setattr(streams._Patience, "draws_left", patience)
+    monkeypatch.setattr(Kernel, "in_use", False)
+    column, rows = Streams(np.arange(3, dtype=np.uint64)), np.array([2, 0, -1, 2])
+    alone = list(map(Rng, range(3)))
+    assert column[rows].random().tolist() == [alone[row].random() for row in rows]
+    assert column[rows][1:].below(99).tolist() == [alone[row].below(99) for row in rows[1:]]
+    assert column.random().tolist() == [rng.random() for rng in alone]
+    with pytest.raises(ValueError, match="one generator twice"):
+        kernel(everything)(column[rows][:3])
