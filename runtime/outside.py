@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from ..traces import spares, store
+from ..traces.encoding import pack
 from ..traces.records import Admitted, Effect, Unfinished
 from ..traces.writer import Writer
 from .deferred import Deferred, Place, place
@@ -54,6 +56,10 @@ def site() -> Site:
     return SITE.get()
 
 
+def _call(effect: Effect) -> bytes:
+    return pack((effect.key, effect.name, effect.request))
+
+
 class LiveDoor:
     def __init__(
         self,
@@ -79,6 +85,8 @@ class LiveDoor:
         self._tick, self._unjournalled = tick, Unfinished(tick, list(admitted))
 
     def perform(self, calls: Sequence[Job]) -> None:
+        if self._earlier:
+            self._follow_moved([effect for effect, _ in calls])
         self._claim_spares(calls)
         if jobs := [job for job in calls if not self._recall(*job)]:
             self._writer.catch_up()
@@ -133,6 +141,30 @@ class LiveDoor:
                 assert entry.effect
                 self._earlier[place(entry.effect)] = entry
                 self._site.ledger.add("reused")
+
+    def _follow_moved(self, effects: list[Effect]) -> None:
+        """A tick that is run again without some input may make a call at another place in its
+        caller's series. The journal's entry is moved to meet it, so that it is not made twice."""
+        earlier, wave = self._earlier, set(map(place, effects))
+        strangers = [effect for effect in effects if not self._journalled(effect)]
+        for where in map(place, strangers):
+            if where in earlier and not earlier[where].due:  # its own call may yet come
+                aside = itertools.count(-1 - where[2], -1)
+                self._move(where, next(n for n in aside if (*where[:2], n) not in earlier))
+        loose: dict[bytes, list[Place]] = {}
+        for where, entry in sorted(earlier.items()) if strangers else ():
+            if entry.effect and entry.tick == self._tick and not entry.due and where not in wave:
+                loose.setdefault(_call(entry.effect), []).append(where)
+        for effect in strangers if loose else ():
+            if places := loose.get(_call(effect)):
+                self._move(places.pop(0), effect.ordinal)
+
+    def _move(self, where: Place, ordinal: int) -> None:
+        entry = self._earlier.pop(where)
+        assert entry.effect
+        effect = msgspec.structs.replace(entry.effect, ordinal=ordinal)
+        self._earlier[place(effect)] = moved = msgspec.structs.replace(entry, effect=effect)
+        self._writer.unjournal(entry.effect, instead=[moved])
 
     def _journalled(self, effect: Effect) -> Unfinished | None:
         entry = self._earlier.get(place(effect))

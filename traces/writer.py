@@ -179,10 +179,11 @@ class Writer:
                 self.head = msgspec.structs.replace(self.head, usage=usage)
                 put(db, "head", [Row.seal(0, self.head.tick, pack(self.head))])
 
-    def unjournal(self, effect: Effect) -> None:
-        """Withdraw the mark on an effect that was not sent after all."""
+    def unjournal(self, effect: Effect, instead: Iterable[Unfinished] = ()) -> None:
+        """Withdraw the entry of an effect that was not sent after all, or that has moved."""
         with self.transaction(durable=True) as db:
             db.execute("DELETE FROM journal WHERE id = ?", (journal_id(effect.tick, effect),))
+            put_in_journal(db, instead)
 
     def close(self) -> None:
         """Leave a single file. Whatever was not flushed is dropped."""

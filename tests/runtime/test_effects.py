@@ -313,3 +313,44 @@ def test_a_resource_may_open_another_and_an_effect_may_be_called_read(play, tmp_
     assert run.agent(1).level == 5
     tickwork.run(run.provenance.config, reuse=run.path, out=tmp_path / "again")
     assert CALLS == ["open", "close"]
+
+
+POSTED = []
+
+
+@effect
+async def post(n: int) -> int:
+    POSTED.append(n)
+    return n
+
+
+class Order(Input):
+    n: int
+
+
+class Clerk(World):
+    replies: list[int] = []
+
+    @system(Phase.WORLD)
+    async def file(self, ctx):
+        first = [order.n for order in ctx.inputs] or [3, 4]
+        self.replies = [await post(n) for n in [*first, 7, 7]]
+        self.replies += await tickwork.gather(post(8), post(9))
+        assert not ctx.inputs
+
+
+@pytest.mark.parametrize("orders", [[1], [1, 2, 4]])
+def test_a_call_is_not_made_twice_when_its_tick_runs_again_without_an_input(start, orders):
+    POSTED.clear()
+    run = start(Clerk)
+    for n in orders:
+        run.submit(Order(n))
+    with pytest.raises(tickwork.RunFailed, match="AssertionError"):
+        run.step()
+    run.drop_actions()
+    run.close()
+    with run.again() as run:
+        run.step()
+    assert run.world.replies == [3, 4, 7, 7, 8, 9]
+    assert sorted(POSTED) == sorted([*{*orders, 3, 4}, 7, 7, 8, 9])
+    assert tickwork.replay(run.path).digest == tickwork.verify(run.path).digest == run.digest
