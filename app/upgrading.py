@@ -13,8 +13,9 @@ import numpy as np
 from ..runtime import inputs, oracle_config, snapshots, succession
 from ..runtime.catalogue import Catalogue
 from ..runtime.census import Group
-from ..runtime.codecs import SCALARS, Unfit
+from ..runtime.codecs import SCALARS, Source, Unfit
 from ..runtime.colony import Colony
+from ..runtime.defaults import default_of, over
 from ..runtime.errors import Diverged, RunFailed
 from ..runtime.loader import Loader
 from ..runtime.migrations import Migration, Old, successor
@@ -96,7 +97,7 @@ class Plan(NamedTuple):
 
 
 def prepare(
-    trace: Trace, tick: int, scenario: Scenario, named: Collection[str], insist: bool
+    trace: Trace, tick: int, scenario: Scenario, named: dict[str, Any], insist: bool
 ) -> Plan | None:
     """The epoch that would begin after the trace's last tick, or None if nothing has changed."""
     made, loader = trace.provenance, scenario.loader
@@ -118,7 +119,7 @@ def prepare(
     try:
         founders = _founders(snapshot, made.config, scenario)
         colony = succession.carry_over(snapshot, migration, scenario.world, founders)
-        _change_settings(colony, made.config, scenario, keys, given)
+        _change_settings(colony, made.config, scenario, keys, named)
         schedule = {
             at: _admitted(colony, migration, items)
             for at, items in made.schedule.items()
@@ -142,15 +143,20 @@ def prepare(
 
 
 def next_epoch(
-    trace: Trace, tick: int, made: Provenance, changed: list[str], migrated: list[str]
+    trace: Trace,
+    tick: int,
+    made: Provenance,
+    changed: list[str],
+    migrated: list[str],
+    withdrawn: Collection[int] = (),
 ) -> Epoch:
     """The one that begins after `tick`. It takes the place of one that never ran a tick."""
     ending = trace.epochs[-1]
     if ending.after < tick:
-        return Epoch(ending.number + 1, tick, made, changed, migrated)
+        return Epoch(ending.number + 1, tick, made, changed, migrated, list(withdrawn))
     changed = list(dict.fromkeys(ending.changed + changed))
     migrated = list(dict.fromkeys(ending.migrated + migrated))
-    return Epoch(ending.number, tick, made, changed, migrated)
+    return Epoch(ending.number, tick, made, changed, migrated, [*ending.withdrawn, *withdrawn])
 
 
 def _recomputed(trace: Trace, loader: Loader, tick: int) -> Snapshot:
@@ -274,7 +280,11 @@ def _founders(snapshot: Snapshot, recorded: dict[str, Any], scenario: Scenario) 
 
 
 def _change_settings(
-    colony: Colony, recorded: dict[str, Any], scenario: Scenario, keys: list[str], given: list[str]
+    colony: Colony,
+    recorded: dict[str, Any],
+    scenario: Scenario,
+    keys: list[str],
+    named: dict[str, Any],
 ) -> None:
     was, now = dict(_flat(recorded)), dict(_flat(scenario.resolved()))
     if any(map(oracle_config.split_key, keys)):
@@ -284,14 +294,33 @@ def _change_settings(
         own = ENTRY_KEYS if at.startswith("agents") else ("kind",) if at == "world" else ()
         if key not in now or key == "ticks" or name in own or oracle_config.split_key(key):
             continue
-        if own and key not in given:
+        given = [Setting(k, value) for k, value in named.items() if _top(k) == key]
+        if own and not given:
             lost = [pack(v) for k, v in was.items() if k.startswith(f"{at}.") and k not in now]
             if key not in was and pack(now[key]) in lost:
                 continue  # only renamed, and the migration has moved its values
             if _is_only_a_default(colony, key, was.get(key), now[key]):
                 continue
-        inputs.change_setting(colony, Setting(key, now[key]), apply=True)
+        in_part = own and _account_for(given, scenario, key, was.get(key), now[key])
+        for setting in given if in_part else [Setting(key, now[key])]:
+            inputs.change_setting(colony, setting, apply=True)
     validate_world(colony.world)
+
+
+def _account_for(given: list[Setting], scenario: Scenario, key: str, was: Any, now: Any) -> bool:
+    """Whether `--set` changed a part of a table, and the config nothing else in it."""
+    if not (given and isinstance(now, dict)):
+        return False
+    at, _, name = key.rpartition(".")
+    kind = scenario.world if at == "world" else scenario.entries[int(at.partition(".")[2])].kind
+    table = {} if was is None else {name: copy.deepcopy(was)}
+    try:
+        for setting in given:
+            assign(table, setting.key.removeprefix(f"{at}."), setting.value)
+        raw = over(default_of(kind, name), table[name])
+        return encoder.encode(fields_of(kind).fields[name].load(raw, Source())) == pack(now)
+    except (UsageError, Unfit):  # its type has changed since
+        return False
 
 
 def _is_only_a_default(colony: Colony, key: str, was: Any, now: Any) -> bool:

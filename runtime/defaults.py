@@ -12,7 +12,8 @@ class Changes(dict[str, Any]):
     """A table that nobody wrote out: it is only implied by an override, as `b` is by `b.c=1`."""
 
 
-def default_of(field: msgspec.structs.FieldInfo) -> object:
+def default_of(kind: type, name: str) -> object:
+    (field,) = [field for field in msgspec.structs.fields(kind) if field.name == name]
     return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
 
 

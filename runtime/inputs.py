@@ -11,6 +11,7 @@ from ..traces.records import Action, Effect, Setting
 from .catalogue import Catalogue
 from .codecs import Source, Unfit, show
 from .cohorts import columns_of
+from .defaults import Changes, over
 from .deferred import place
 from .errors import Breach, EffectFailed, blame
 from .oracle_config import is_endpoint_key, split_key, with_setting
@@ -132,12 +133,12 @@ def change_setting(colony: "Colony", setting: Setting, apply: bool) -> None:
             if apply:
                 setattr(colony.world, name, loaded)
                 vars(colony.world).clear()  # its cached properties
-        case ["agents", number, name] if number.isdecimal() and int(number) < len(
+        case ["agents", number, name, *path] if number.isdecimal() and int(number) < len(
             colony.census.groups
         ):
             if name in ENTRY_KEYS or name in colony.census.groups[int(number)].kind.setup_only:
                 raise too_late
-            _change_agents(colony, int(number), name, value, apply)
+            _change_agents(colony, int(number), name, path, value, apply)
         case _ if (found := split_key(key)) and not is_endpoint_key(key):
             model = with_setting(colony.oracles.get(found[0], {}), *found, value)
             if apply:
@@ -155,25 +156,29 @@ def _only_for_setup(world: Any, name: str) -> bool:
 
 
 def _loaded(at: str, state: Any, name: str, path: list[str], value: object) -> Any:
+    """What a field of `state` becomes. Whatever the setting does not name in it stays as it is."""
     record = fields_of(type(state))
-    if path and name in record.fields:
-        whole = inner = unpack(encoder.encode(getattr(state, name)))
-        for step in path[:-1]:
-            inner = inner.get(step) if isinstance(inner, dict) else None
-        if not isinstance(inner, dict):
-            raise UsageError(f"{at}.{name} has no table at {'.'.join(path)}")
-        inner[path[-1]], value = value, whole
+    for step in reversed(path):
+        value = Changes({step: value})
     try:
+        if name in record.fields:
+            value = over(getattr(state, name), value)
         return record.load_some({name: value}, Source())[name]
     except Unfit as error:
         raise UsageError(str(error.under(at))) from None
 
 
-def _change_agents(colony: "Colony", number: int, name: str, value: object, apply: bool) -> None:
+def _change_agents(
+    colony: "Colony", number: int, name: str, path: list[str], value: object, apply: bool
+) -> None:
     """Set a field of a group's living agents, and of those born to it later."""
     census, at = colony.census, f"agents.{number}"
     group = census.groups[number]
-    fields = agent_fields(at, group.kind, {**group.fields, name: value}, [])
+    starting = value
+    if path or isinstance(value, dict):
+        newborn = fields_of(group.kind).load(group.fields, Source(fresh=True))
+        starting = unpack(encoder.encode(_loaded(at, newborn, name, path, value)))
+    fields = agent_fields(at, group.kind, {**group.fields, name: starting}, [])
     if not apply:
         return
     group.fields = fields
@@ -186,7 +191,7 @@ def _change_agents(colony: "Colony", number: int, name: str, value: object, appl
     )
     is_column = (group.cohort or group.solo) and name in columns_of(group.kind)
     for state in states:
-        loaded = _loaded(at, state, name, [], fields[name])
+        loaded = _loaded(at, state, name, path, value)
         if is_column:
             getattr(state, name)[:] = loaded
         else:

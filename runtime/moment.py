@@ -45,7 +45,10 @@ class Moment:
     def __exit__(self, error: object, *details: object) -> None:
         ticking.requests = self._outer
         dropped = [str(request) for request in self.requests if not request.taken]
-        if dropped and error is None and not self.events.failures:
+        if not dropped or error is not None or self.events.failures:
+            return
+        # A request that failed may have cut short the code that was to await another.
+        if not any(getattr(request, "error", None) for request in self.requests):
             raise RunFailed(
                 f"tick {self.tick}: {min(dropped)} was never awaited, so it did nothing; "
                 "put `await` before it"

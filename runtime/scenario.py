@@ -19,7 +19,7 @@ from .defaults import default_of, over
 from .errors import ModelError, nearest
 from .loader import Loader
 from .model import Agent, Cohort, Kind, World
-from .schedule import Schedule, expect
+from .schedule import Schedule, expect, is_mentioned
 from .schema import encoder, fields_of, inner_records
 
 MAX_AGENTS = 20_000_000
@@ -201,8 +201,12 @@ def _check_methods_run(kind: Any) -> None:
                 f"{kind.__name__}.{name} is marked with @system or @handles, "
                 "which only a World's methods can be"
             )
-        called = hasattr(base, name) or name in kind.setup.__code__.co_names
-        if idle and not called and list(inspect.signature(method).parameters) == ["self", "ctx"]:
+        if (
+            idle
+            and not hasattr(base, name)
+            and list(inspect.signature(method).parameters) == ["self", "ctx"]
+            and not is_mentioned(kind, name)
+        ):
             raise ModelError(f"{kind.__name__} has no `step`, so its {name} would never run")
 
 
@@ -241,14 +245,13 @@ def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]
     for name in record.required:
         if name not in given:
             raise UsageError(f"{at}.{name} is missing, and {kind.__name__} has no default for it")
-    declared = {field.name: field for field in msgspec.structs.fields(kind)}
     given = {
-        name: over(default_of(declared[name]), raw) if isinstance(raw, dict) else raw
+        name: over(default_of(kind, name), raw) if isinstance(raw, dict) else raw
         for name, raw in given.items()
     }
     defaults = {
         field.name: field.default
-        for field in declared.values()
+        for field in msgspec.structs.fields(kind)
         if type(field.default) in SCALARS and field.default is not None and field.name not in others
     }
     resolved = {}

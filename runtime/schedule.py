@@ -26,6 +26,16 @@ class Handler(NamedTuple):
     method: Callable[..., Any]
 
 
+def is_mentioned(kind: type, name: str) -> bool:
+    """Whether another method of a class or its bases uses this name, and so may call it."""
+    methods = (m for base in kind.__mro__ for key, m in vars(base).items() if key != name)
+    functions = (inspect.unwrap(getattr(method, "fget", None) or method) for method in methods)
+    codes = [function.__code__ for function in functions if inspect.isfunction(function)]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+    return any(name in code.co_names or name in code.co_consts for code in codes)
+
+
 class Schedule:
     def __init__(self, world: type[World]) -> None:
         systems: dict[SystemMark, System] = {}
@@ -61,10 +71,8 @@ class Schedule:
         if (
             inspect.isfunction(step)
             and set(inspect.signature(step).parameters) <= {"self", "ctx"}
-            and not any(
-                system.method is step or "step" in inspect.unwrap(system.method).__code__.co_names
-                for system in self.systems
-            )
+            and not any(system.method is step for system in self.systems)
+            and not is_mentioned(world, "step")
         ):
             raise ModelError(
                 f"no system calls {world.__name__}.step, so it would never run; "

@@ -45,9 +45,13 @@ class Fields(Codec):
     def __init__(self, cls: type, frozen: bool) -> None:
         self.cls, self.name, self.types = cls, cls.__name__, (cls,)
         config = getattr(cls, "__struct_config__", None)
-        if config and (config.array_like or cls.__struct_encode_fields__ != cls.__struct_fields__):  # type: ignore[attr-defined]
+        if config and (
+            config.array_like
+            or config.omit_defaults
+            or cls.__struct_encode_fields__ != cls.__struct_fields__  # type: ignore[attr-defined]
+        ):
             raise ModelError(
-                f"{self.name} cannot be stored: it is array_like or renames its fields"
+                f"{self.name} cannot be stored: it is array_like, omits defaults or renames fields"
             )
         self.tag = (config.tag_field, config.tag) if config and config.tag is not None else None
         self.form = list if issubclass(cls, tuple) else self.tag or dict

@@ -109,6 +109,7 @@ class Epoch(Record):
     provenance: Provenance
     changed: list[str] = []  # the files and config keys that differ from the epoch before
     migrated: list[str] = []  # the classes whose `migrate` ran
+    withdrawn: list[int] = []  # the places, in tick `after`, of inputs whose mail its start lacks
 
 
 class Unfinished(Record):

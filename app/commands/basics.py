@@ -212,6 +212,7 @@ def _epochs(found: "Info") -> dict[str, object]:
             f"Tickwork {made.versions['tickwork']}",
             made.commit and f"commit {made.commit[:12]}{', with changes' * made.dirty}",
             epoch.changed and f"changed {', '.join(epoch.changed)}",
+            *(f"withdrew the mail of input {number}" for number in epoch.withdrawn),
             epoch.migrated and f"migrated {', '.join(epoch.migrated)}",
         ]
         rows[str(epoch.number)] = "; ".join(str(fact) for fact in facts if fact)

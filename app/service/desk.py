@@ -42,10 +42,8 @@ class Desk:
                 if b"\xa3key" in trace.section(Stream.INPUTS, tick):  # most ticks need no unpacking
                     self._note(trace.stored(tick))
             for epoch in trace.epochs[1:]:
-                record = trace.stored(epoch.after)
-                for number in range(len(record.inputs().admitted)):
-                    if poison.note(number) in epoch.changed:
-                        self.withdraw(record, number)
+                for number in epoch.withdrawn:
+                    self.withdraw(trace.stored(epoch.after), number)
 
     def accept(
         self, run: Run, value: dict[str, Any], to: int | None, key: str | None

@@ -25,11 +25,6 @@ from ..upgrading import next_epoch
 REASON = "its mail made the next tick fail, and was withdrawn"
 
 
-def note(number: int) -> str:
-    """What the epoch lists as changed, for the input that has this place in its tick."""
-    return f"the mail of input {number} (withdrawn)"
-
-
 def withdraw(failed: Run) -> list[int]:
     """Call it on a closed run. Returns the places in the last tick of the inputs at fault."""
     with Trace(failed.path) as trace:
@@ -53,7 +48,7 @@ def withdraw(failed: Run) -> list[int]:
 
         if fails_without(suspects) or not (guilty := _needed(suspects, [], fails_without)):
             return []
-        epoch = next_epoch(trace, tick, trace.provenance, list(map(note, guilty)), [])
+        epoch = next_epoch(trace, tick, trace.provenance, [], [], guilty)
     _take_out(colony, guilty)
     with contextlib.closing(Writer.reopen(failed.path)) as writer:
         writer.begin_epoch(epoch, succession.starting_point(colony), ())

@@ -176,8 +176,13 @@ class _Fork:
 
     def _schedule(self, future: branch.Future) -> dict[int, list[Admitted]]:
         """What came after the parent's next upgrade was meant for other code, or other settings."""
-        later = self.parent.epochs[self.epoch.number + 1 :]
-        schedule = future.schedule if self.carry else {}
+        epochs = self.parent.epochs[self.epoch.number + 1 :]
+        later = [epoch for epoch in epochs if epoch.changed]
+        schedule = dict(future.schedule) if self.carry else {}
+        for epoch in epochs:
+            if epoch.withdrawn and (items := schedule.get(epoch.after)):
+                schedule[epoch.after] = [i for n, i in enumerate(items) if n not in epoch.withdrawn]
+                log.warning("what was withdrawn at tick %d does not carry over", epoch.after)
         kept = {t: items for t, items in schedule.items() if not later or t <= later[0].after}
         if len(kept) < len(schedule):
             log.warning("inputs after the upgrade at tick %d do not carry over", later[0].after)

@@ -1,5 +1,6 @@
 import typing
 
+import msgspec
 import pytest
 
 import tickwork
@@ -150,3 +151,40 @@ def test_a_table_that_is_written_out_replaces_a_dict_and_changes_a_record(start)
     world = start({"kind": Market, "prices": {"tin": 4}, "floor": {"height": 2}}).world
     assert world.prices == {"tin": 4}
     assert (world.floor.size, world.floor.torus) == (8, True)
+
+
+class Purse(msgspec.Struct):
+    limit: int = 0
+    spent: int = 0
+
+
+class Fair(tickwork.World):
+    prices: dict[str, int] = tickwork.field(default_factory=lambda: {"salt": 1, "tea": 2})
+    till: Purse = tickwork.field(default_factory=lambda: Purse(5, 7))
+
+    @tickwork.system(tickwork.Phase.WORLD)
+    def trade(self, ctx):
+        self.prices["tea"] += 1
+        self.till.spent += 1
+
+
+class Shopper(tickwork.Agent):
+    purse: Purse = tickwork.field(default_factory=lambda: Purse(5, 7))
+
+    async def step(self, ctx):
+        self.purse.spent += 1
+
+
+@pytest.mark.parametrize("upgrade", [False, True])
+@pytest.mark.parametrize("spelling", [".limit=2", "={limit=2}"])
+def test_a_key_that_is_set_in_mid_run_leaves_the_rest_of_its_field_as_it_is(
+    play, tmp_path, upgrade, spelling
+):
+    parent = play(Fair, (Shopper, 1), ticks=3).path
+    sets = ["world.prices.salt=9", f"world.till{spelling}", f"agents.0.purse{spelling}"]
+    fork = tickwork.fork(parent, at=3, ticks=4, set=sets, upgrade=upgrade, out=tmp_path / "f")
+    assert tickwork.replay(fork).digest == fork.digest
+    with tickwork.reopen(fork) as run:
+        assert run.world.prices == {"salt": 9, "tea": 6}
+        assert run.world.till == run.agent(0).purse == Purse(2, 11)
+        assert run.colony.census.groups[0].fields["purse"] == {"limit": 2, "spent": 7}

@@ -173,7 +173,7 @@ def test_mail_that_makes_an_agent_raise_is_withdrawn_and_the_player_can_tell(ban
     assert (replayed.replayed_from, replayed.digest) == (0, end["digest"])
     assert tickwork.verify("a.trace").digest == end["digest"]
     epoch = tickwork.info("a.trace").epochs[1]
-    assert (epoch.after, epoch.changed) == (receipt["tick"], ["the mail of input 0 (withdrawn)"])
+    assert (epoch.after, epoch.changed, epoch.withdrawn) == (receipt["tick"], [], [0])
 
 
 def test_only_the_mail_at_fault_is_withdrawn_even_after_a_restart(bank):
@@ -188,6 +188,13 @@ def test_only_the_mail_at_fault_is_withdrawn_even_after_a_restart(bank):
     assert [teller["state"]["till"] for teller in tellers] == [9, 20, 4]
     assert [len(teller["mail"]) for teller in tellers] == [2, 1, 1]
     assert tickwork.follow(service.link, ticks=2).checked == 1
+    service.stop()
+    with tickwork.reopen("a.trace") as run:
+        run.submit(deposit(7))
+        run.step()
+    with tickwork.reopen(tickwork.fork("a.trace", at=0, out="b.trace")) as fork:
+        assert [fork.agent(id).till for id in range(3)] == [9, 20, 4]
+        assert fork.metrics["balance"] == 12
 
 
 def test_a_fault_of_the_model_s_own_stops_the_service_and_costs_no_mail(folder):

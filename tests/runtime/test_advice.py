@@ -1,5 +1,6 @@
 """A newcomer's slips, each made in the README's model, are refused with the way out."""
 
+import contextlib
 from pathlib import Path
 
 import pytest
@@ -171,3 +172,44 @@ def test_an_ask_that_a_failure_left_unawaited_is_left_to_the_agents_policy(start
     run = start(tickwork.World, (Stammerer, 2))
     run.step()
     assert 0 not in run.agents()
+
+
+class Hopeful(tickwork.Agent):
+    async def step(self, ctx):
+        price, stock = ctx.ask(0, Chat()), ctx.ask(0, Chat())
+        with contextlib.suppress(tickwork.AskFailed):
+            await price, await stock
+
+
+class Clockwork(tickwork.World):
+    turns: int = 0
+
+    def step(self):
+        self.turns += 1
+
+    def wind(self):
+        return [self.step() for _ in range(2)]
+
+    @tickwork.system(tickwork.Phase.WORLD)
+    def go(self, ctx):
+        self.wind()
+
+
+class Plant(tickwork.Agent):
+    height: int = 0
+
+    def setup(self, ctx):
+        self.sprout(ctx)
+
+    def sprout(self, ctx):
+        self.height = 1
+
+
+class Tree(Plant):
+    def setup(self, ctx):
+        super().setup(ctx)
+
+
+def test_models_that_only_look_like_slips_run(play):
+    run = play(Clockwork, (Tree, 1), (Hopeful, 1))
+    assert (run.world.turns, run.agent(0).height) == (6, 1)
