@@ -15,10 +15,11 @@ unexport PYTHONDONTWRITEBYTECODE
 run: install
 	$(BIN)/tickwork run
 
+# Three workers suit even two cores, since many tests wait on a server.
 test: export PATH := $(CURDIR)/.tools/node/bin:$(PATH)
 test: install-dev
 	.ci/programs
-	UV=$(abspath $(UV)) $(BIN)/pytest -q -n 2 $(ARGS)
+	UV=$(abspath $(UV)) $(BIN)/pytest -q -n 3 $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -42,8 +42,12 @@ def folder(tmp_path, monkeypatch):
 class Command:
     """The command line, in a process of its own."""
 
-    def start(self, *args, env=None, **options):
+    def start(self, *args, env=None, before=None, **options):
+        """`before` is Python that sets the process up. A fork's hook could deadlock on JAX."""
         command = [sys.executable, "-P", "-m", "tickwork", *map(str, args)]
+        if before:
+            then = "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
+            command = [sys.executable, "-c", f"{before}; {then}", *command]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, env=os.environ | (env or {}), **pipes, **options)
 

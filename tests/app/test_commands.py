@@ -1,7 +1,6 @@
 import contextlib
 import json
 import random
-import resource
 import shlex
 import signal
 import sqlite3
@@ -121,9 +120,11 @@ def test_a_kill_during_set_up_resumes_too(cli, folder):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_ends_cleanly_and_a_second_writer_is_refused(cli, folder, how):
-    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    default = (
+        "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"  # a shell's & ignores it
+    )
     process = cli.start(
-        "run", "post.toml", "--out", "a", "--ticks", 10**9, "--json", preexec_fn=default
+        "run", "post.toml", "--out", "a", "--ticks", 10**9, "--json", before=default
     )
     wait_for(lambda: last_tick("a") >= 0)
     with pytest.raises(tickwork.UsageError, match="being written by another run"):
@@ -138,12 +139,8 @@ def test_an_interrupt_ends_cleanly_and_a_second_writer_is_refused(cli, folder, h
 
 
 def test_a_full_disk_is_a_clear_error_and_the_trace_resumes(cli):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
-
-    failed = cli(
-        "run", "post.toml", "--out", "a", "--ticks", 10**9, status=1, preexec_fn=small_disk
-    )
+    small_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (150_000, 150_000))"
+    failed = cli("run", "post.toml", "--out", "a", "--ticks", 10**9, status=1, before=small_disk)
     assert "disk" in failed.stderr
     assert f"whole up to tick {tickwork.verify('a').tick}" in failed.stderr
     end = last_tick("a") + 10
