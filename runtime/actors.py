@@ -11,7 +11,6 @@ import numpy as np
 
 from .arrays import Ints, Words, locate
 from .pages import PAGE_BITS, PageTree
-from .rows import by_kind, select
 from .schema import column, encoder
 from .values import Outcome
 
@@ -65,9 +64,14 @@ class Roster:
 
     @functools.cached_property
     def by_class(self) -> list[tuple[list[int], list[Any]]]:
-        return [
-            (select(self.ids, at), select(self.agents, at)) for at in by_kind(self.agents).values()
-        ]
+        """The ids and the agents of each group, which are all of one class."""
+        groups = column(self.slots, "group")
+        if not groups or groups.count(groups[0]) == len(groups):
+            return [(self.ids, self.agents)] if groups else []
+        numbers = np.fromiter(groups, np.int64, len(groups))
+        rows = [(numbers == group).nonzero()[0] for group in np.bincount(numbers).nonzero()[0]]
+        agents = np.fromiter(self.agents, object, len(groups))
+        return [(self.id_array[at].tolist(), agents[at].tolist()) for at in rows]
 
 
 class Actors:

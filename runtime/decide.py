@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..traces.encoding import column_list
-from ..traces.records import WORLD, Failure
+from ..traces.records import Failure
 from . import asks, post, tasks
 from .actors import AWAKE, Roster, Slot
 from .ahead import Ahead, Crowd
@@ -54,7 +54,7 @@ class Turn:
         self.intents: dict[type, list[Any]] = collections.defaultdict(list)
         self.sent = now.outbox.from_actors
         self.mail: dict[int, list[Mail]] = {}
-        self.children: dict[int, list[int]] = {}
+        self._held_children: dict[int, list[int]] = {}
         self._held: dict[int, list[Outcome]] = {}
         self.failed: dict[int, None] = {}
 
@@ -88,26 +88,40 @@ class Turn:
         self.roster = actors.awake
         for id, slot in actors.holding.items():
             extra = slot.extras()
-            self._held[id], self.children[id] = extra.outcomes, extra.children
+            self._held[id], self._held_children[id] = extra.outcomes, extra.children
             extra.outcomes, extra.children = [], []
         actors.holding.clear()
-        for births in colony.births:
-            for child, parent in enumerate(column_list(births.parents), births.first):
-                if parent != WORLD and (slot := actors.slots.get(parent)):  # type: ignore[assignment]
-                    awake = slot.wake == AWAKE
-                    (
-                        self.children.setdefault(parent, []) if awake else slot.extras().children
-                    ).append(child)
-                    actors.touch(slot)
         if len(self.roster.ids) < len(actors.slots):
-            for verdicts in colony.verdicts.values():
-                slots = list(map(actors.slots.get, verdicts.actors.tolist()))
-                rows = [row for row, s in enumerate(slots) if s and s.wake != AWAKE]
-                for row, outcome in zip(
-                    rows, verdicts.outcomes(np.array(rows, np.int64)), strict=True
-                ):
-                    slots[row].extras().outcomes.append(outcome)  # type: ignore[union-attr]
-                    actors.touch(slots[row])  # type: ignore[arg-type]
+            self._hold_for_sleepers()
+
+    def _hold_for_sleepers(self) -> None:
+        actors = self.actors
+        for slot, child in self._births():
+            if slot.wake != AWAKE:
+                slot.extras().children.append(child)
+                actors.touch(slot)
+        for verdicts in self.now.colony.verdicts.values():
+            slots: list[Any] = list(map(actors.slots.get, verdicts.actors.tolist()))
+            rows = [row for row, slot in enumerate(slots) if slot and slot.wake != AWAKE]
+            for row, outcome in zip(rows, verdicts.outcomes(np.array(rows, np.int64)), strict=True):
+                slots[row].extras().outcomes.append(outcome)
+                actors.touch(slots[row])
+
+    def _births(self) -> Iterator[tuple[Slot, int]]:
+        """Last tick's children whose parents are actors, each after its parent."""
+        for births in self.now.colony.births:
+            for child, parent in enumerate(column_list(births.parents), births.first):
+                if slot := self.actors.slots.get(parent):
+                    yield slot, child
+
+    @functools.cached_property
+    def children(self) -> dict[int, list[int]]:
+        """By parent. Made only if someone reads them."""
+        children = self._held_children
+        for slot, child in self._births():
+            if slot.wake == AWAKE:
+                children.setdefault(slot.id, []).append(child)
+        return children
 
     @functools.cached_property
     def outcomes(self) -> list[Sequence[Outcome]]:

@@ -139,9 +139,9 @@ def _welcome(now: "Moment") -> None:
         roster = Roster(sorted(slots, key=operator.attrgetter("id")) if mixed else slots)
         census.actors.add(roster.slots)
         census.check_actors(now.tick, [roster])
-        for slot in slots:
-            if slot.agent.on_failure == "restart":
-                census.remember_origin(slot)
+        for each, agents in roster.by_class:
+            for id in each if agents[0].on_failure == "restart" else ():
+                census.remember_origin(census.actors.slots[id])
 
 
 class _Birth:
