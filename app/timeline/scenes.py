@@ -9,6 +9,7 @@ from ...runtime.cohorts import columns_of
 from ...runtime.model import Cohort
 from ...traces.encoding import from_gaps
 from ...traces.events import Plain
+from ...traces.history import Happenings
 from ...traces.plain import TAG, brief, printable
 from . import phrases
 from .seeker import Seeker, explanation, to_plain
@@ -122,6 +123,20 @@ def world_scene(seeker: Seeker, tick: int) -> WorldScene:
     )
 
 
+def doings(happened: Happenings, agent: int) -> dict[str, Any]:
+    """The part of an agent's scene that the tick's record holds."""
+    return {
+        "intents": happened.intents(agent),
+        "sent": happened.sent(agent),
+        "asked": happened.asked(agent),
+        "answered": happened.answered(agent),
+        "effects": happened.effects(agent),
+        "birth": happened.birth(agent),
+        "death": happened.death(agent),
+        "failure": happened.failure(agent),
+    }
+
+
 def agent_scene(seeker: Seeker, tick: int, agent: int) -> AgentScene:
     kind, lineage, state = seeker.identify(agent, tick)
     happened, fields = seeker.history[tick], to_plain(state)
@@ -136,14 +151,7 @@ def agent_scene(seeker: Seeker, tick: int, agent: int) -> AgentScene:
         state=fields,
         observation=seeker.observation(agent, tick),
         mail=[] if happened.birth(agent) else seeker.mail_in_order(agent, tick),
-        intents=happened.intents(agent),
-        sent=happened.sent(agent),
-        asked=happened.asked(agent),
-        answered=happened.answered(agent),
-        effects=happened.effects(agent),
-        birth=happened.birth(agent),
-        death=happened.death(agent),
-        failure=happened.failure(agent),
+        **doings(happened, agent),
         explanation=explanation(state),
         description=seeker.description(agent, tick),
     )

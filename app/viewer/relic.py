@@ -8,7 +8,7 @@ from ...traces.history import Happenings
 from ...traces.plain import TAG, is_log, log_items
 from ...traces.reader import Trace
 from ...traces.records import is_outline
-from ..timeline.scenes import AgentScene
+from ..timeline.scenes import AgentScene, doings
 from ..timeline.seeker import to_plain
 
 
@@ -66,8 +66,7 @@ class Relic:
 
     def scene(self, id: int) -> AgentScene:
         tick, happened = self.record.tick, Happenings(self.record)
-        death = happened.death(id)
-        if id not in self.alive and death is None:
+        if id not in self.alive and happened.death(id) is None:
             raise UsageError(f"agent {id} is not alive at tick {tick}")
         if id not in self.lineage_of:  # it died in the very tick of the snapshot
             self.lineage_of[id] = Relic(self._trace, max(tick - 1, 0)).lineage_of.get(id, "")
@@ -86,14 +85,7 @@ class Relic:
             state=to_plain(fields),
             observation=None,
             mail=mail,
-            intents=happened.intents(id),
-            sent=happened.sent(id),
-            asked=happened.asked(id),
-            answered=happened.answered(id),
-            effects=happened.effects(id),
-            birth=happened.birth(id),
-            death=death,
-            failure=happened.failure(id),
+            **doings(happened, id),
             explanation=None,
             description=None,
         )
