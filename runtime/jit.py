@@ -33,6 +33,16 @@ class Lent:
     def reclaim(self, lent: Any) -> None:
         """Take back what the kernel wrote."""
 
+    def memory(self) -> tuple[object, Any]:
+        """What holds its state, and its rows there or None for all."""
+        return self, None
+
+    def overlaps(self, other: "Lent") -> bool:
+        (home, rows), (others_home, others_rows) = self.memory(), other.memory()
+        return home is others_home and (
+            rows is None or others_rows is None or bool(np.isin(rows, others_rows).any())
+        )
+
 
 class Kernel(Generic[P, R]):
     """A function compiled on first use, with strict IEEE arithmetic, and cached on disk."""
@@ -64,9 +74,12 @@ class Kernel(Generic[P, R]):
             return self.function(*args, **kwargs)
         if kwargs:
             raise TypeError(f"kernel {self.function.__name__} takes its arguments by position")
-        passed, loans = list(args), []
+        passed = list(args)
+        loans: list[tuple[Lent, Any]] = []
         for at, arg in enumerate(args):
             if type(arg) not in _PLAIN and isinstance(arg, Lent):
+                if loans and any(arg.overlaps(earlier) for earlier, _ in loans):
+                    raise ValueError(f"kernel {self.function.__name__} was given a generator twice")
                 passed[at] = arg.lend()
                 loans.append((arg, passed[at]))
         result: R = self.compiled(*passed)

@@ -126,6 +126,9 @@ class Streams(Lent):
         if self._rows is not None:
             self._states[self._rows] = lent["state"]
 
+    def memory(self) -> tuple[object, Any]:
+        return self._states, self._rows
+
     def below(self, n: int | Array) -> Ints:
         return _below(self, n)
 
@@ -168,6 +171,9 @@ class _Member(Rng):
 
     def __init__(self, seed: int, states: Words, row: int) -> None:
         self.seed, self._states, self._row = seed, states, row
+
+    def memory(self) -> tuple[object, Any]:
+        return self._states, [self._row % len(self._states)]
 
     @property
     def state(self) -> int:

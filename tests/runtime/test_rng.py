@@ -238,3 +238,15 @@ def test_a_generator_that_is_picked_twice_draws_twice(patience, monkeypatch):
     assert column.random().tolist() == [rng.random() for rng in alone]
     with pytest.raises(ValueError, match="one generator twice"):
         kernel(everything)(column[rows][:3])
+
+
+def test_a_kernel_takes_several_generators_unless_they_overlap():
+    @kernel
+    def both(some, others):
+        return some[0].random(), others[0].random()
+
+    column = Streams(np.arange(3, dtype=np.uint64))
+    assert both(column[:1], column[1:]) == (Rng(0).random(), Rng(1).random())
+    for other in (column, column[1:], column[-2]):
+        with pytest.raises(ValueError, match="given a generator twice"):
+            both(column[:2], other)
