@@ -148,12 +148,13 @@ class LiveDoor:
         earlier, wave = self._earlier, set(map(place, effects))
         strangers = [effect for effect in effects if not self._journalled(effect)]
         for where in map(place, strangers):
-            if where in earlier and not earlier[where].due:  # its own call may yet come
+            if where in earlier and earlier[where].due <= self._tick:  # its own call may yet come
                 aside = itertools.count(-1 - where[2], -1)
                 self._move(where, next(n for n in aside if (*where[:2], n) not in earlier))
         loose: dict[bytes, list[Place]] = {}
-        for where, entry in sorted(earlier.items()) if strangers else ():
-            if entry.effect and entry.tick == self._tick and not entry.due and where not in wave:
+        for where in sorted(earlier if strangers else (), key=lambda at: max(at[2], -1 - at[2])):
+            entry = earlier[where]
+            if entry.effect and entry.due <= entry.tick == self._tick and where not in wave:
                 loose.setdefault(_call(entry.effect), []).append(where)
         for effect in strangers if loose else ():
             if places := loose.get(_call(effect)):

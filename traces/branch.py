@@ -73,7 +73,7 @@ def later_inputs(trace: Trace, tick: int) -> Iterator[tuple[int, Inputs | None]]
 class Future(msgspec.Struct):
     """What entered a trace after some tick, as far as that can be read. Effects stay on disk."""
 
-    schedule: dict[int, list[Admitted]]  # the actions and settings: recorded, begun and planned
+    schedule: dict[int, list[Admitted]]  # actions and settings, made or planned, but not withdrawn
     last: int  # the last tick that was read
     journal: list[Unfinished]
     whole: bool  # whether `last` is the trace's own last tick
@@ -96,4 +96,9 @@ def future(parent: Trace, tick: int) -> Future:
     for at, admitted in sorted((parent.provenance.schedule | begun).items()):
         if at > found.last:
             note(at, admitted)
+    for epoch in parent.epochs:
+        if epoch.withdrawn and (items := found.schedule.get(epoch.after)):
+            found.schedule[epoch.after] = [
+                i for n, i in enumerate(items) if n not in epoch.withdrawn
+            ]
     return found

@@ -128,7 +128,7 @@ class _Fork:
         old, new = (provenances.changed_code(e.provenance, loader) for e in (before, after))
         # An upgrade straight after the tick is kept, unless this is the code from before it. A
         # fork that upgrades does so afresh, which is how a faulty migration is done again.
-        self.onward = not upgrade and (bool(old) or not new)
+        self.onward = not (upgrade and after.changed) and (bool(old) or not new)
         self.epoch, self.changed = (after, new) if self.onward else (before, old)
         self.made = self.epoch.provenance
 
@@ -178,10 +178,9 @@ class _Fork:
         """What came after the parent's next upgrade was meant for other code, or other settings."""
         epochs = self.parent.epochs[self.epoch.number + 1 :]
         later = [epoch for epoch in epochs if epoch.changed]
-        schedule = dict(future.schedule) if self.carry else {}
+        schedule = future.schedule if self.carry else {}
         for epoch in epochs:
-            if epoch.withdrawn and (items := schedule.get(epoch.after)):
-                schedule[epoch.after] = [i for n, i in enumerate(items) if n not in epoch.withdrawn]
+            if epoch.withdrawn and epoch.after in schedule:
                 log.warning("what was withdrawn at tick %d does not carry over", epoch.after)
         kept = {t: items for t, items in schedule.items() if not later or t <= later[0].after}
         if len(kept) < len(schedule):

@@ -195,6 +195,9 @@ def test_only_the_mail_at_fault_is_withdrawn_even_after_a_restart(bank):
     with tickwork.reopen(tickwork.fork("a.trace", at=0, out="b.trace")) as fork:
         assert [fork.agent(id).till for id in range(3)] == [9, 20, 4]
         assert fork.metrics["balance"] == 12
+    assert tickwork.run("a.trace", ticks=3, out="c.trace").metrics["balance"] == 12
+    upgraded = tickwork.fork("a.trace", at=1, set={"world.fee": 0}, upgrade=True, out="d.trace")
+    assert tickwork.replay(upgraded).metrics["balance"] == 12
 
 
 def test_a_fault_of_the_model_s_own_stops_the_service_and_costs_no_mail(folder):

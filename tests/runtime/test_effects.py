@@ -321,7 +321,7 @@ POSTED = []
 @effect
 async def post(n: int) -> int:
     POSTED.append(n)
-    return n
+    return 10 * n + POSTED.count(n)
 
 
 class Order(Input):
@@ -340,9 +340,15 @@ class Clerk(World):
 
 
 @pytest.mark.parametrize("orders", [[1], [1, 2, 4]])
-def test_a_call_is_not_made_twice_when_its_tick_runs_again_without_an_input(start, orders):
+@pytest.mark.parametrize("forked", [False, True])
+def test_a_call_is_not_made_twice_when_its_tick_runs_again_without_an_input(start, orders, forked):
     POSTED.clear()
     run = start(Clerk)
+    if forked:  # then it has the replies of its parent's first tick to hand
+        run.step()
+        run.close()
+        fork = tickwork.fork(run.path, at=0, ticks=0, out=run.path.with_name("fork"))
+        run = tickwork.reopen(fork)
     for n in orders:
         run.submit(Order(n))
     with pytest.raises(tickwork.RunFailed, match="AssertionError"):
@@ -351,6 +357,7 @@ def test_a_call_is_not_made_twice_when_its_tick_runs_again_without_an_input(star
     run.close()
     with run.again() as run:
         run.step()
-    assert run.world.replies == [3, 4, 7, 7, 8, 9]
+    # Each reply serves once. Those to identical calls may have changed places.
+    assert run.world.replies in ([31, 41, 71, 72, 81, 91], [31, 41, 72, 71, 81, 91])
     assert sorted(POSTED) == sorted([*{*orders, 3, 4}, 7, 7, 8, 9])
     assert tickwork.replay(run.path).digest == tickwork.verify(run.path).digest == run.digest
