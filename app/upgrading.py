@@ -117,9 +117,10 @@ def prepare(
     catalogue.add_all(scenario.schedule.handlers)
     migration = Migration(snapshot, made, catalogue)
     try:
-        founders = _founders(snapshot, made.config, scenario)
+        partial = _partial(made.config, scenario, named, insist)
+        founders = _founders(snapshot, made.config, scenario, partial)
         colony = succession.carry_over(snapshot, migration, scenario.world, founders)
-        _change_settings(colony, made.config, scenario, keys, named)
+        _change_settings(colony, made.config, scenario, keys, given, partial)
         schedule = {
             at: _admitted(colony, migration, items)
             for at, items in made.schedule.items()
@@ -252,7 +253,9 @@ def _drop_lost_fields(at: str, kind: Any, table: dict[str, Any], was: dict[str, 
             log.warning("%s.%s = %r is dropped from the config with its field", at, name, value)
 
 
-def _founders(snapshot: Snapshot, recorded: dict[str, Any], scenario: Scenario) -> list[Group]:
+def _founders(
+    snapshot: Snapshot, recorded: dict[str, Any], scenario: Scenario, partial: Collection[str]
+) -> list[Group]:
     """The config's groups. A starting value that was set in mid-run stays, unless it is changed."""
     before, lineages = recorded["agents"], [table["lineage"] for table in recorded["agents"]]
     if len(before) != len(scenario.entries):
@@ -269,7 +272,7 @@ def _founders(snapshot: Snapshot, recorded: dict[str, Any], scenario: Scenario) 
             name: value
             for name, value in stored[number]["fields"].items()
             if name in fields_of(entry.kind).fields
-            and pack(was.get(name)) == pack(entry.fields.get(name))
+            and (pack(was.get(name)) == pack(entry.fields.get(name)) or f"{at}.{name}" in partial)
         }
         fields = resolve_fields(at, entry.kind, entry.fields | kept, list(ENTRY_KEYS))
         groups.append(Group(entry.lineage, entry.kind, stored[number]["cohort"], fields))
@@ -284,7 +287,8 @@ def _change_settings(
     recorded: dict[str, Any],
     scenario: Scenario,
     keys: list[str],
-    named: dict[str, Any],
+    given: list[str],
+    partial: dict[str, list[Setting]],
 ) -> None:
     was, now = dict(_flat(recorded)), dict(_flat(scenario.resolved()))
     if any(map(oracle_config.split_key, keys)):
@@ -294,33 +298,44 @@ def _change_settings(
         own = ENTRY_KEYS if at.startswith("agents") else ("kind",) if at == "world" else ()
         if key not in now or key == "ticks" or name in own or oracle_config.split_key(key):
             continue
-        given = [Setting(k, value) for k, value in named.items() if _top(k) == key]
-        if own and not given:
+        if own and key not in given:
             lost = [pack(v) for k, v in was.items() if k.startswith(f"{at}.") and k not in now]
             if key not in was and pack(now[key]) in lost:
                 continue  # only renamed, and the migration has moved its values
             if _is_only_a_default(colony, key, was.get(key), now[key]):
                 continue
-        in_part = own and _account_for(given, scenario, key, was.get(key), now[key])
-        for setting in given if in_part else [Setting(key, now[key])]:
+        for setting in partial.get(key, [Setting(key, now[key])]):
             inputs.change_setting(colony, setting, apply=True)
     validate_world(colony.world)
 
 
-def _account_for(given: list[Setting], scenario: Scenario, key: str, was: Any, now: Any) -> bool:
-    """Whether `--set` changed a part of a table, and the config nothing else in it."""
-    if not (given and isinstance(now, dict)):
-        return False
-    at, _, name = key.rpartition(".")
-    kind = scenario.world if at == "world" else scenario.entries[int(at.partition(".")[2])].kind
-    table = {} if was is None else {name: copy.deepcopy(was)}
-    try:
-        for setting in given:
-            assign(table, setting.key.removeprefix(f"{at}."), setting.value)
-        raw = over(default_of(kind, name), table[name])
-        return encoder.encode(fields_of(kind).fields[name].load(raw, Source())) == pack(now)
-    except (UsageError, Unfit):  # its type has changed since
-        return False
+def _partial(
+    recorded: dict[str, Any], scenario: Scenario, named: dict[str, Any], insist: bool
+) -> dict[str, list[Setting]]:
+    """The fields of which `--set` changes a part and the config nothing else, with the settings.
+
+    Without `insist`, a setting that only repeats the recorded config is left out.
+    """
+    was, now = dict(_flat(recorded)), dict(_flat(scenario.resolved()))
+    owners = ["world", *(f"agents.{number}" for number in range(len(scenario.entries)))]
+    kinds, found = dict(zip(owners, scenario.kinds, strict=True)), {}
+    for key in dict.fromkeys(map(_top, named)):
+        at, _, name = key.rpartition(".")
+        if at not in kinds or not isinstance(now.get(key), dict | list):
+            continue
+        table = {name: copy.deepcopy(was[key])} if key in was else {}
+        settings, before = [], pack(was.get(key))
+        with contextlib.suppress(UsageError, Unfit):  # its type has changed since
+            for path in (path for path in named if _top(path) == key):
+                assign(table, path.removeprefix(f"{at}."), named[path])
+                raw = over(default_of(kinds[at], name), table[name])
+                after = encoder.encode(fields_of(kinds[at]).fields[name].load(raw, Source()))
+                if insist or after != before:
+                    settings.append(Setting(path, named[path]))
+                before = after
+            if before == pack(now[key]):
+                found[key] = settings
+    return found
 
 
 def _is_only_a_default(colony: Colony, key: str, was: Any, now: Any) -> bool:

@@ -161,8 +161,10 @@ def _loaded(at: str, state: Any, name: str, path: list[str], value: object) -> A
     for step in reversed(path):
         value = Changes({step: value})
     try:
-        if name in record.fields:
-            value = over(getattr(state, name), value)
+        value = over(getattr(state, name), value) if name in record.fields else value
+    except Unfit as error:
+        raise UsageError(str(error.under(f"{at}.{name}"))) from None
+    try:
         return record.load_some({name: value}, Source())[name]
     except Unfit as error:
         raise UsageError(str(error.under(at))) from None
@@ -179,19 +181,20 @@ def _change_agents(
         newborn = fields_of(group.kind).load(group.fields, Source(fresh=True))
         starting = unpack(encoder.encode(_loaded(at, newborn, name, path, value)))
     fields = agent_fields(at, group.kind, {**group.fields, name: starting}, [])
-    if not apply:
-        return
-    group.fields = fields
-    census.groups_changed()
     slots = [slot for slot in census.actors.slots.values() if slot.group == number]
     states = (
         [census.cohorts[number].state]
         if group.cohort
         else [census.state_of(slot.id) for slot in slots]
     )
+    # Whether a part can be set depends on what each agent holds there now.
+    values = [_loaded(at, state, name, path, value) for state in states]
+    if not apply:
+        return
+    group.fields = fields
+    census.groups_changed()
     is_column = (group.cohort or group.solo) and name in columns_of(group.kind)
-    for state in states:
-        loaded = _loaded(at, state, name, path, value)
+    for state, loaded in zip(states, values, strict=True):
         if is_column:
             getattr(state, name)[:] = loaded
         else:

@@ -245,10 +245,6 @@ def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]
     for name in record.required:
         if name not in given:
             raise UsageError(f"{at}.{name} is missing, and {kind.__name__} has no default for it")
-    given = {
-        name: over(default_of(kind, name), raw) if isinstance(raw, dict) else raw
-        for name, raw in given.items()
-    }
     defaults = {
         field.name: field.default
         for field in msgspec.structs.fields(kind)
@@ -258,7 +254,10 @@ def resolve_fields(at: str, kind: type, given: dict[str, Any], others: list[str]
     for name, codec in record.fields.items():
         if name in given or name in defaults:
             try:
-                value = codec.load(given.get(name, defaults.get(name)), Source())
+                raw = given.get(name, defaults.get(name))
+                if isinstance(raw, dict):
+                    raw = over(default_of(kind, name), raw)
+                value = codec.load(raw, Source())
             except Unfit as error:
                 raise UsageError(str(error.under(f"{at}.{name}"))) from None
             plain = value.tolist() if isinstance(codec, ArrayOf) else value

@@ -1,9 +1,11 @@
+import enum
 import typing
 
 import msgspec
 import pytest
 
 import tickwork
+from tickwork.app import upgrading
 from tickwork.app.config import parse_overrides
 
 
@@ -188,3 +190,62 @@ def test_a_key_that_is_set_in_mid_run_leaves_the_rest_of_its_field_as_it_is(
         assert run.world.prices == {"salt": 9, "tea": 6}
         assert run.world.till == run.agent(0).purse == Purse(2, 11)
         assert run.colony.census.groups[0].fields["purse"] == {"limit": 2, "spent": 7}
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+class Bazaar(tickwork.World):
+    tills: dict[Colour, Purse] = tickwork.field(default_factory=lambda: {Colour.RED: Purse(5, 7)})
+    stocks: list[int] = tickwork.field(default_factory=lambda: [1, 2])
+
+    @tickwork.system(tickwork.Phase.WORLD)
+    def trade(self, ctx):
+        self.tills[Colour.RED].spent += 1
+        self.stocks[1] += 1
+
+
+@pytest.mark.parametrize("how", ["run", "fork", "upgrade"])
+def test_a_key_inside_a_list_or_under_an_enum_leaves_the_rest_too(play, tmp_path, how):
+    parent, out = play(Bazaar, ticks=3).path, tmp_path / "f"
+    sets = {"world.tills.red.limit": 9, "world.stocks.0": 8}
+    if how == "run":
+        tickwork.run(parent, ticks=4, set=sets, out=out)
+    else:
+        tickwork.fork(parent, at=3, ticks=4, set=sets, upgrade=how == "upgrade", out=out)
+    with tickwork.reopen(out) as run:
+        assert (run.world.tills[Colour.RED], run.world.stocks) == (Purse(9, 11), [8, 6])
+        with pytest.raises(tickwork.UsageError, match=r"world\.stocks has 2 entries"):
+            run.set("world.stocks.2", 0)
+
+
+def test_an_upgrade_undoes_nothing_that_happened_since_a_part_was_set(start):
+    run = start({"kind": Fair, "till": {"spent": 50}}, (Shopper, 1))
+    run.set("agents.0.purse.spent", 20)
+    run.step(3)
+    run.close()
+    sets = {"world.till.spent": 50, "world.till.limit": 4, "agents.0.purse.limit": 3}
+    upgrading.upgrade(run.path, None, None, sets, None)  # as a service does at each start
+    with tickwork.reopen(run.path) as run:
+        assert (run.world.till, run.agent(0).purse) == (Purse(4, 53), Purse(3, 23))
+        assert run.colony.census.groups[0].fields["purse"] == {"limit": 3, "spent": 20}
+
+
+class Order(tickwork.Value):
+    pass
+
+
+class Gambler(tickwork.Agent):
+    stall: Stall | Order = Stall()
+
+    async def step(self, ctx):
+        self.stall = Order() if ctx.id else self.stall
+
+
+def test_a_part_that_some_living_agent_lacks_is_refused_and_the_run_goes_on(start):
+    run = start(tickwork.World, (Gambler, 2))
+    run.step()
+    with pytest.raises(tickwork.UsageError, match="rent is not a field of Order"):
+        run.set("agents.0.stall.rent", 3)
+    run.step()
