@@ -55,7 +55,7 @@ class Roster:
 
     @functools.cached_property
     def groups(self) -> Ints:
-        return np.array(column(self.slots, "group"), np.int64)
+        return np.fromiter(column(self.slots, "group"), np.int64, len(self.slots))
 
     @functools.cached_property
     def pages(self) -> set[int]:
@@ -63,15 +63,14 @@ class Roster:
         return {*pages[:1].tolist(), *pages[1:][pages[1:] != pages[:-1]].tolist()}
 
     @functools.cached_property
-    def by_class(self) -> list[tuple[list[int], list[Any]]]:
+    def by_group(self) -> list[tuple[list[int], list[Any]]]:
         """The ids and the agents of each group, which are all of one class."""
-        groups = column(self.slots, "group")
-        if not groups or groups.count(groups[0]) == len(groups):
-            return [(self.ids, self.agents)] if groups else []
-        numbers = np.fromiter(groups, np.int64, len(groups))
-        rows = [(numbers == group).nonzero()[0] for group in np.bincount(numbers).nonzero()[0]]
-        agents = np.fromiter(self.agents, object, len(groups))
-        return [(self.id_array[at].tolist(), agents[at].tolist()) for at in rows]
+        used = np.bincount(self.groups).nonzero()[0]
+        if len(used) == 1:
+            return [(self.ids, self.agents)]
+        agents = np.fromiter(self.agents, object, len(self.agents))
+        masks = (self.groups == group for group in used)
+        return [(self.id_array[mask].tolist(), agents[mask].tolist()) for mask in masks]
 
 
 class Actors:

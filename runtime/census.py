@@ -15,9 +15,10 @@ from .codecs import Source, Unfit
 from .cohorts import Members, make_members
 from .errors import Breach, nearest
 from .hashing import derive, derive_all
+from .kinds import check_kind
 from .model import Agent, Cohort
 from .owners import Owners
-from .scenario import MAX_AGENTS, check_kind
+from .scenario import MAX_AGENTS
 from .schema import fields_of, pack_with_blobs
 
 
@@ -230,12 +231,12 @@ class Census:
 
     def check_actors(self, tick: int, rosters: list[Roster]) -> None:
         for roster in rosters:
-            for ids, agents in roster.by_class:
+            for ids, agents in roster.by_group:
                 if fields_of(type(agents[0])).holds_mutables:
                     self.owners.release(ids)
         for roster in rosters:
             self.actors.touch_all(roster)
-            for ids, agents in roster.by_class:
+            for ids, agents in roster.by_group:
                 self.owners.check(tick, ids, agents)
 
     def remember_origin(self, slot: Slot) -> None:

@@ -127,7 +127,7 @@ class Scalar(Codec):
 
     def all_fit(self, values: Any) -> bool:
         kind = self._kind
-        if not _all_are(kind, values):
+        if not all_are(kind, values):
             return False
         if kind is int:
             return _in_range(values)
@@ -137,7 +137,7 @@ class Scalar(Codec):
         return kind is not str or _encodes("".join(values))
 
 
-def _all_are(kind: type, values: Any) -> bool:
+def all_are(kind: type, values: Any) -> bool:
     return operator.countOf(map(type, values), kind) == len(values)
 
 
@@ -221,7 +221,7 @@ class ListOf(Codec):
         return value
 
     def all_flat(self, values: list[Any]) -> bool:
-        return _all_are(list, values) and _fit_together(self.item, values)
+        return all_are(list, values) and _fit_together(self.item, values)
 
     def load(self, raw: Any, source: Source) -> Any:
         if not isinstance(raw, list | tuple):
@@ -303,7 +303,7 @@ class DictOf(Codec):
 
     def all_flat(self, values: list[Any]) -> bool:
         return (
-            _all_are(dict, values)
+            all_are(dict, values)
             and _fit_together(self.key, values)
             and _fit_together(self.value, map(dict.values, values))
         )
@@ -397,7 +397,7 @@ class LogOf(Codec):
         return value
 
     def all_flat(self, values: list[Any]) -> bool:
-        if not _all_are(Log, values):
+        if not all_are(Log, values):
             return False
         grown = [log.items for log in values if log.items.checked < len(log.items)]
         if not _fit_together(self.item, [items[items.checked :] for items in grown]):

@@ -176,11 +176,13 @@ def _change_agents(
     """Set a field of a group's living agents, and of those born to it later."""
     census, at = colony.census, f"agents.{number}"
     group = census.groups[number]
-    starting = value
-    if path or isinstance(value, dict):
+    starting, in_part = value, bool(path) or isinstance(value, dict)
+    if in_part:
         newborn = fields_of(group.kind).load(group.fields, Source(fresh=True))
         starting = unpack(encoder.encode(_loaded(at, newborn, name, path, value)))
     fields = agent_fields(at, group.kind, {**group.fields, name: starting}, [])
+    if not (apply or in_part):
+        return
     slots = [slot for slot in census.actors.slots.values() if slot.group == number]
     states = (
         [census.cohorts[number].state]

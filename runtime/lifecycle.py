@@ -139,7 +139,7 @@ def _welcome(now: "Moment") -> None:
         roster = Roster(sorted(slots, key=operator.attrgetter("id")) if mixed else slots)
         census.actors.add(roster.slots)
         census.check_actors(now.tick, [roster])
-        for each, agents in roster.by_class:
+        for each, agents in roster.by_group:
             for id in each if agents[0].on_failure == "restart" else ():
                 census.remember_origin(census.actors.slots[id])
 

@@ -3,7 +3,6 @@
 import collections
 import functools
 import itertools
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ..traces.encoding import SHORT, Column, column_array, column_list, to_column
 from .arrays import Array, Bools, Ints, all_below, read_only
-from .codecs import ArrayOf, Codec, Source, Unfit, show
+from .codecs import ArrayOf, Codec, Source, Unfit, all_are, show
 from .errors import Breach, nearest
 from .schema import column, fields_of
 
@@ -178,10 +177,8 @@ def pick(cells: Cells, index: Ints) -> Any:
 
 def by_kind(values: list[Any]) -> dict[type, Sequence[int]]:
     """The places of each class's instances in `values`."""
-    if values and type(values[0]) is type(values[-1]):
-        kinds = map(type, values)
-        if operator.countOf(kinds, type(values[0])) == len(values):
-            return {type(values[0]): range(len(values))}
+    if values and all_are(type(values[0]), values):
+        return {type(values[0]): range(len(values))}
     places: dict[type, Any] = collections.defaultdict(list)
     for place, value in enumerate(values):
         places[type(value)].append(place)

@@ -341,7 +341,7 @@ def _record(cls: Any, immutable: bool, making: dict[Any, Fields]) -> Fields:
         except TypeError as error:
             raise ModelError(f"field {name} of {cls.__name__}: {error}") from None
     record.required = [name for name, needed in required.items() if needed]
-    record.mutable = not frozen or any(codec.mutable for codec in record.fields.values())
+    record.mutable = not frozen or record.holds_mutables
     return record
 
 

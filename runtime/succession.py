@@ -15,9 +15,9 @@ from .census import Group
 from .codecs import Source
 from .colony import Colony
 from .errors import nearest
+from .kinds import check_kind
 from .migrations import Migration
 from .model import Agent, Cohort
-from .scenario import check_kind
 from .schema import encoder, fields_of, pack_with_blobs
 
 
